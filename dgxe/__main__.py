@@ -1,0 +1,3 @@
+from dgxe.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The command line: arguments to public API, and nothing else."""

@@ -1,0 +1,44 @@
+"""Flags that several commands share. Each reaches the API as the keyword of the same name."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+
+class CommaList(click.ParamType):
+    name = "a,b,..."
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> list[str]:
+        return (
+            [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+        )
+
+
+def group(*options: Decorator) -> Decorator:
+    def apply(command: Callable[..., None]) -> Callable[..., None]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that were set, so that defaults stand once, in the API."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def output(what: str) -> Decorator:
+    return group(
+        click.option("--out", required=True, metavar="PATH", help=what),
+        click.option("--overwrite", is_flag=True, help="Replace existing output."),
+    )
+
+
+compute = group(
+    click.option("--threads", type=click.IntRange(min=1), help="Local threads.  [default: all cores]"),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler."),
+)

@@ -1,0 +1,1 @@
+"""Reading genotypes and tables; storing and exporting results."""

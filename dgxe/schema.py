@@ -1,0 +1,59 @@
+"""Names, dimensions and status codes of the results."""
+
+from enum import IntEnum
+from typing import Literal
+
+FORMAT_VERSION = 1
+
+Inference = Literal["robust", "sandwich", "classic"]
+Adjust = Literal["full", "linear"]
+Screen = Literal["marginal", "levene", "quail"]
+
+GENE_TESTS = ("overall", "main", "interaction", "linear", "nonlinear", "omnibus")
+
+
+class Status(IntEnum):
+    """Why a row was not tested. Results hold the lower-case name."""
+
+    OK = 0
+    ALL_MISSING = 1
+    MONOMORPHIC = 2
+    HIGH_MISSING = 3
+    LOW_MAC = 4
+    LOW_MAF = 5
+    FAILED_HWE = 6
+    LOW_QUALITY = 7
+    FEW_EXPOSED = 8
+    COLLINEAR = 9
+    NO_VARIANTS = 10
+    TOO_FEW_VARIANTS = 11
+    TOO_MANY_VARIANTS = 12
+    TOO_FEW_SAMPLES = 13
+    NOT_CONVERGED = 14
+    FAILED = 15
+
+
+STATUS_NAMES = tuple(status.name.lower() for status in Status)
+
+# What identifies a variant, in genotype sources and in results alike.
+VARIANT_LABELS = ("chromosome", "base_pair_location", "variant_id", "effect_allele", "other_allele")
+
+# Dimensions and type of each variable of a variant scan. "str" is text of any length.
+VARIANT_VARIABLES: dict[str, tuple[tuple[str, ...], str]] = {
+    "chromosome": (("variants",), "str"),
+    "base_pair_location": (("variants",), "int64"),
+    "variant_id": (("variants",), "str"),
+    "effect_allele": (("variants",), "str"),
+    "other_allele": (("variants",), "str"),
+    "status": (("variants", "traits"), "str"),
+    "n": (("variants", "traits"), "int32"),
+    "effect_allele_frequency": (("variants", "traits"), "float64"),
+    "neg_log10_p": (("variants", "traits", "tests"), "float64"),
+    "statistic": (("variants", "traits", "tests"), "float64"),
+    "df": (("variants", "traits", "tests"), "float32"),
+    "beta": (("variants", "traits", "terms"), "float64"),
+    "se": (("variants", "traits", "terms"), "float64"),
+    "covariance": (("variants", "traits", "terms", "other_terms"), "float64"),
+    # What two-step testing ranks by: each screen, made independent of the interaction test.
+    "screen_neg_log10_p": (("variants", "traits", "screens"), "float64"),
+}

@@ -1,0 +1,105 @@
+"""A block of genotypes, variants x samples, as every reader delivers it and every kernel takes it."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from numba import njit
+from numpy.typing import DTypeLike
+
+# The two-bit codes are PLINK's, so that rows of a .bed are a block as they stand.
+TWO_COPIES, MISSING, ONE_COPY, NO_COPY = range(4)
+DOSAGE_OF_CODE = np.array([2, np.nan, 1, 0])
+DOSAGES_OF_BYTE = DOSAGE_OF_CODE[(np.arange(256)[:, None] >> np.arange(0, 8, 2)) & 3]
+
+
+class Haploid(NamedTuple):
+    """These samples have one allele at these variants (two boolean masks). Their calls count 0 or 2."""
+
+    variants: np.ndarray
+    samples: np.ndarray
+
+
+@dataclass(frozen=True)
+class Block:
+    """Copies of the effect allele.
+
+    `values` is C-contiguous, and either uint8 (variants, ceil(samples / 4)): hard calls, four to a
+    byte from the low bits up, with any padding; or float32 (variants, samples): dosages, NaN if missing.
+    A variant is in at most one entry of `haploid`.
+    """
+
+    values: np.ndarray
+    n_samples: int
+    haploid: tuple[Haploid, ...] = ()
+
+    @classmethod
+    def from_calls(cls, calls: np.ndarray, haploid: tuple[Haploid, ...] = ()) -> Self:
+        """Pack integer calls: 0, 1, 2, or negative for missing."""
+        return cls(_pack(np.ascontiguousarray(calls, dtype=np.int8)), calls.shape[1], haploid)
+
+    @classmethod
+    def from_dosages(cls, dosages: np.ndarray, haploid: tuple[Haploid, ...] = ()) -> Self:
+        return cls(np.ascontiguousarray(dosages, dtype=np.float32), dosages.shape[1], haploid)
+
+    @property
+    def packed(self) -> bool:
+        return self.values.dtype == np.uint8
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, variants: np.ndarray | slice) -> Self:
+        haploid = tuple(Haploid(part.variants[variants], part.samples) for part in self.haploid)
+        return replace(self, values=np.ascontiguousarray(self.values[variants]), haploid=haploid)
+
+    def take_samples(self, samples: np.ndarray) -> Self:
+        """The samples at these positions, in this order."""
+        haploid = tuple(Haploid(part.variants, part.samples[samples]) for part in self.haploid)
+        values = _gather(self.values, samples) if self.packed else self.values.take(samples, axis=1)
+        return replace(self, values=values, n_samples=len(samples), haploid=haploid)
+
+    def dosages(self, dtype: DTypeLike = np.float32) -> np.ndarray:
+        """A new (variants, samples) array, NaN where the call is missing."""
+        if not self.packed:
+            return self.values.astype(dtype)
+        unpacked = DOSAGES_OF_BYTE.astype(dtype).take(self.values, axis=0)
+        return unpacked.reshape(len(self), 4 * self.values.shape[1])[:, : self.n_samples]
+
+
+@njit(nogil=True, cache=True, inline="always")
+def _code(call: np.int8) -> np.uint8:
+    return np.uint8(MISSING if call < 0 else NO_COPY if call == 0 else ONE_COPY if call == 1 else TWO_COPIES)
+
+
+@njit(nogil=True, cache=True)
+def _pack(calls: np.ndarray) -> np.ndarray:
+    n_variants, n_samples = calls.shape
+    packed = np.empty((n_variants, (n_samples + 3) // 4), np.uint8)
+    codes = np.zeros(4 * packed.shape[1], np.uint8)
+    words = codes.view(np.uint32)
+    for variant in range(n_variants):
+        row, out = calls[variant], packed[variant]
+        for sample in range(n_samples):
+            codes[sample] = _code(row[sample])
+        for byte in range(len(words)):
+            word = words[byte]
+            out[byte] = word | word >> 6 | word >> 12 | word >> 18
+    return packed
+
+
+@njit(nogil=True, cache=True)
+def _gather(packed: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    n_bytes = (len(samples) + 3) // 4
+    gathered = np.empty((len(packed), n_bytes), np.uint8)
+    padded = np.zeros(4 * n_bytes, np.uint32)
+    padded[: len(samples)] = samples
+    for variant in range(len(packed)):
+        row = packed[variant]
+        for byte in range(n_bytes):
+            value = 0
+            for slot in range(4):
+                sample = padded[4 * byte + slot]
+                value |= (row[sample >> 2] >> 2 * (sample & 3) & 3) << 2 * slot
+            gathered[variant, byte] = value
+    return gathered

@@ -1,0 +1,1 @@
+"""Long calibration and power studies. Run one with `python -m validation.NAME`."""
