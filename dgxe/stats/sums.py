@@ -1,0 +1,178 @@
+"""Sums of each variant's dosage, and of its square, against per-person columns fixed before the scan.
+
+Every variant statistic is a function of such sums, so a block of variants costs one matrix product.
+Tests ask `Columns` for whatever their formulas need, however redundant. `Product` multiplies only by
+an orthonormal basis of those columns, and maps the result back.
+
+Throughout, x is the dosage minus its mean among the analysed samples, and zero where it is missing.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import reduce
+
+import numpy as np
+from numba import njit
+
+from dgxe.stats.blocks import Block
+from dgxe.stats.linear_algebra import sweep_gram
+from dgxe.stats.packed_product import (
+    EFFECT_ALLELES,
+    MISSING_CALLS,
+    OTHER_ALLELES,
+    PEOPLE_PER_WORD,
+    packed_product,
+)
+from dgxe.stats.simd import LANES, aligned_zeros
+from dgxe.stats.variant_qc import AlleleCounts
+
+_TILE_PEOPLE = 1024
+_TILE_VARIANTS = 128
+
+Factors = tuple[np.ndarray, ...]
+
+
+@dataclass
+class Columns:
+    """The columns that tests ask for, each the product of some (n,) vectors and at most one (n, k) matrix."""
+
+    linear: list[Factors] = field(default_factory=list)
+    squared: list[Factors] = field(default_factory=list)
+
+    def against_dosage(self, *factors: np.ndarray) -> slice:
+        """Ask for the sums of x * column; returns where `Sums.linear` will hold them."""
+        return _append(self.linear, factors)
+
+    def against_square(self, *factors: np.ndarray) -> slice:
+        """Ask for the sums of x^2 * column; returns where `Sums.squared` will hold them."""
+        return _append(self.squared, factors)
+
+
+@dataclass(frozen=True)
+class Sums:
+    """float64 (variants, columns). `squared_error` is the size of the rounding error in `squared`."""
+
+    linear: np.ndarray
+    squared: np.ndarray
+    squared_error: np.ndarray
+
+
+class Product:
+    """Computes `Sums` for blocks in which `samples` (positions) are the people that the columns describe."""
+
+    def __init__(self, columns: Columns, samples: np.ndarray, n_samples: int) -> None:
+        # Centring x^2 needs the sum of x against the same column.
+        self._n_linear = _width(columns.linear)
+        self._linear = _Span(columns.linear + columns.squared, len(samples))
+        self._squared = _Span(columns.squared, len(samples))
+        self._split, self._end = self._linear.rank, self._linear.rank + self._squared.rank
+        self._matrix = aligned_zeros(_round_up(n_samples, PEOPLE_PER_WORD), _round_up(self._end, LANES))
+        for tile, values in self._linear.basis_tiles(columns.linear + columns.squared):
+            self._matrix[samples[tile], : self._split] = values
+        for tile, values in self._squared.basis_tiles(columns.squared):
+            self._matrix[samples[tile], self._split : self._end] = values
+
+    def sums(self, block: Block, counts: AlleleCounts, wanted: np.ndarray) -> Sums:
+        """Sums for the variants of a boolean mask; the others cost nothing."""
+        kept = counts.take(wanted)
+        if block.packed:
+            of_h, sign, mean = self._of_calls(block, counts, wanted)
+        else:
+            of_h, sign, mean = self._of_dosages(block, kept.mean, np.flatnonzero(wanted)), 1.0, 0.0
+        # With h = sign * x + mean, and a basis whose columns each sum to zero.
+        linear = of_h[:, : self._split] @ self._linear.loadings
+        squared = of_h[:, self._split : self._end] @ self._squared.loadings
+        squared += kept.sum_of_squares[:, None] * self._squared.means - 2 * mean * linear[:, self._n_linear :]
+        error = 3e-7 * np.sqrt(kept.sum_of_squares)[:, None] * self._squared.spreads
+        return Sums(sign * linear[:, : self._n_linear], squared, error)
+
+    def _of_calls(self, block: Block, counts: AlleleCounts, wanted: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Sums of h and h^2, where h counts the minor allele and is its mean where missing."""
+        flipped = counts.mean > 1
+        mean = np.where(flipped, 2 - counts.mean, counts.mean)[:, None]
+        n_carriers = counts.n_called - np.where(flipped, counts.genotypes[:, 2], counts.genotypes[:, 0])
+        n_missing = counts.n_samples - counts.n_called
+        is_squared = np.arange(self._matrix.shape[1]) >= self._split
+        two = np.where(is_squared, 4, 2).astype(np.float32)
+
+        counted = np.where(flipped, OTHER_ALLELES, EFFECT_ALLELES)
+        sums = packed_product(block.values, counted, n_carriers * wanted, self._matrix, two)
+        if n_missing[wanted].any():
+            counted = np.full_like(counted, MISSING_CALLS)
+            over_missing = packed_product(block.values, counted, n_missing * wanted, self._matrix, two)
+            sums += over_missing * np.where(is_squared, mean**2, mean)
+        return sums[wanted], np.where(flipped, -1.0, 1.0)[wanted, None], mean[wanted]
+
+    def _of_dosages(self, block: Block, means: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Sums of x and x^2, by float32 BLAS on tiles that stay in the cache."""
+        sums = np.zeros((len(rows), self._end))
+        for first in range(0, len(rows), _TILE_VARIANTS):
+            batch = slice(first, first + _TILE_VARIANTS)
+            for tile in _tiles(block.n_samples):
+                x = _centre(block.values, rows[batch], means[batch], tile.start, tile.stop)
+                sums[batch, : self._split] += x @ self._matrix[tile, : self._split]
+                sums[batch, self._split :] += (
+                    np.square(x, out=x) @ self._matrix[tile, self._split : self._end]
+                )
+        return sums
+
+
+def centred_dosages(block: Block, means: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """x itself, float64 (variants, len(samples)), for the few variants that need more than sums."""
+    chosen = block if len(samples) == block.n_samples else block.take_samples(samples)
+    x = chosen.dosages(np.float64)
+    x -= means[:, None]
+    np.copyto(x, 0.0, where=np.isnan(x))
+    return x
+
+
+class _Span:
+    """columns = means + basis @ loadings, where the basis is centred, orthogonal and of unit variance."""
+
+    def __init__(self, requests: list[Factors], n: int) -> None:
+        self._n = n
+        gram = sum(values.T @ values for values in (_evaluate(requests, tile) for tile in _tiles(n)))
+        self._kept, factor = sweep_gram(np.asarray(gram) / n)
+        self._to_basis = np.linalg.inv(factor[:, self._kept])[:, 1:]
+        self.means, self.loadings = factor[0, 1:], factor[1:, 1:]
+        self.spreads = np.linalg.norm(self.loadings, axis=0)
+        self.rank = len(self.loadings)
+
+    def basis_tiles(self, requests: list[Factors]) -> Iterator[tuple[slice, np.ndarray]]:
+        for tile in _tiles(self._n):
+            yield tile, _evaluate(requests, tile)[:, self._kept] @ self._to_basis
+
+
+def _evaluate(requests: list[Factors], tile: slice) -> np.ndarray:
+    """The intercept and the requested columns, for some people."""
+    products = (reduce(np.multiply, (factor[tile] for factor in factors)) for factors in requests)
+    return np.hstack([np.ones((tile.stop - tile.start, 1)), *products])
+
+
+def _append(requests: list[Factors], factors: Factors) -> slice:
+    start = _width(requests)
+    as_matrices = (factor.reshape(len(factor), -1) for factor in factors)
+    requests.append(tuple(sorted(as_matrices, key=lambda factor: factor.shape[1])))
+    return slice(start, _width(requests))
+
+
+def _width(requests: list[Factors]) -> int:
+    return sum(factors[-1].shape[1] for factors in requests)
+
+
+def _tiles(n: int) -> Iterator[slice]:
+    return (slice(start, min(start + _TILE_PEOPLE, n)) for start in range(0, n, _TILE_PEOPLE))
+
+
+def _round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+@njit(nogil=True, cache=True)
+def _centre(dosages: np.ndarray, rows: np.ndarray, means: np.ndarray, start: int, stop: int) -> np.ndarray:
+    x = np.empty((len(rows), stop - start), np.float32)
+    for slot, row in enumerate(rows):
+        source, mean = dosages[row, start:stop], np.float32(means[slot])
+        for sample in range(len(source)):
+            x[slot, sample] = source[sample] - mean if source[sample] == source[sample] else np.float32(0)
+    return x
