@@ -1,1 +1,8 @@
-"""The engine layer."""
+"""The only place that builds Dask graphs: tasks, memory budget, resume and progress."""
+
+from dgxe.engine.compute import Compute, run_tasks
+from dgxe.engine.graph import Deferred, Shared
+from dgxe.engine.scans import Layout, scan_pieces, scan_rows
+from dgxe.io.outputs import Output
+
+__all__ = ["Compute", "Deferred", "Layout", "Output", "Shared", "run_tasks", "scan_pieces", "scan_rows"]

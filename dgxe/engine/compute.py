@@ -1,0 +1,109 @@
+"""Where tasks run, how much memory each may use, and running them."""
+
+import logging
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
+
+import dask.threaded
+import psutil
+from dask.system import CPU_COUNT
+from threadpoolctl import threadpool_limits
+
+from dgxe.engine.graph import build_graph
+from dgxe.engine.progress import progress_bar
+from dgxe.errors import DgxeError
+
+# The rest is for the libraries, the null model and the allocator's slack.
+_TASK_SHARE_OF_MEMORY = 0.25
+# Larger blocks are no faster.
+_MOST_TASK_BYTES = 512 * 2**20
+
+
+class Compute:
+    """`scheduler` is an address, a Client or a cluster.
+
+    With neither it nor `threads`, tasks run on the active Client if there is one, else on all local cores.
+    """
+
+    def __init__(self, threads: int | None = None, scheduler: Any = None, progress: bool = True) -> None:
+        if threads is not None and (threads < 1 or threads != int(threads)):
+            raise DgxeError(f"threads is {threads}. Give a whole number of 1 or more.")
+        if threads is not None and scheduler is not None:
+            logging.getLogger("dgxe").warning(
+                "--threads is not used with --scheduler: workers set their own."
+            )
+        self.scheduler = _active_client() if threads is None and scheduler is None else scheduler
+        self.progress = progress
+        self._local_threads = int(threads or CPU_COUNT)
+
+    def n_threads(self) -> int:
+        """How many tasks can run at once now. A cluster may still grow."""
+        return max(1, sum(threads for threads, _ in self._workers))
+
+    def bytes_per_thread(self) -> int:
+        """The memory that one task may use."""
+        shares = [_TASK_SHARE_OF_MEMORY * memory / threads for threads, memory in self._workers if memory]
+        return int(min([_MOST_TASK_BYTES, *shares]))
+
+    @cached_property
+    def _workers(self) -> list[tuple[int, int]]:
+        """Threads and bytes of each."""
+        if self.scheduler is None:
+            return [(self._local_threads, psutil.virtual_memory().total)]
+        from dgxe.engine import cluster
+
+        with cluster.connect(self.scheduler) as client:
+            return cluster.survey(client)
+
+
+def run_tasks(
+    function: Callable[..., Any],
+    arguments: Sequence[tuple],
+    compute: Compute,
+    label: str,
+    preflight: Callable[[], None] | None = None,
+    already_done: int = 0,
+) -> list:
+    """`function(*args)` for each of `arguments`, in order. `preflight` runs first in each process.
+
+    A task is repeated if its worker is lost or its storage fails, so repeating it must be harmless.
+    """
+    if not arguments:
+        return []
+    graph, keys = build_graph(function, arguments, preflight)
+    with (
+        progress_bar(label, already_done, already_done + len(keys), compute.progress) as advance,
+        threadpool_limits(1),  # on leaving, gives the user's own BLAS its threads back
+    ):
+        if compute.scheduler is None:
+            return _run_on_threads(graph, keys, compute.n_threads(), advance)
+        from dgxe.engine import cluster
+
+        with cluster.connect(compute.scheduler) as client:
+            cluster.survey(client)
+            return cluster.run(client, graph, keys, advance)
+
+
+def _run_on_threads(graph: dict, keys: list, threads: int, advance: Callable[[], Any]) -> list:
+    blocks = set(keys)
+
+    def after_task(key: Any, *_: Any) -> None:
+        if key in blocks:
+            advance()
+
+    # Leaving the pool waits for running tasks, so none still writes after an error or Ctrl-C.
+    with ThreadPoolExecutor(threads) as pool:
+        callbacks = [(None, None, None, after_task, None)]
+        return list(dask.threaded.get(graph, keys, pool=pool, callbacks=callbacks, chunksize=1))
+
+
+def _active_client() -> Any:
+    if "distributed" not in sys.modules:  # then there is none, and importing it takes half a second
+        return None
+    try:
+        return sys.modules["distributed"].default_client()
+    except ValueError:
+        return None

@@ -1,0 +1,181 @@
+"""Scans: tasks whose results form one Dataset, in memory or in a store that can be resumed."""
+
+import io
+import logging
+import math
+import operator
+import socket
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from dask.base import tokenize
+
+from dgxe.engine.compute import Compute, run_tasks
+from dgxe.engine.graph import Shared, separate
+from dgxe.errors import DgxeError
+from dgxe.io.drafts import Draft, draft_store
+from dgxe.io.outputs import Output
+from dgxe.io.results import open_results, stamped, write_dataset
+from dgxe.io.zarr_format import Array, numpy_type
+
+Values = dict[str, np.ndarray]
+Preflight = Callable[[], None] | None
+
+# One block's results, which every later reader must hold too, stay below this however many traits there are.
+_MOST_BLOCK_BYTES = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Results with `size` rows along `dimension`, which is the first of every variable."""
+
+    dimension: str
+    size: int
+    variables: dict[str, tuple[tuple[str, ...], str]]
+    coords: dict[str, list[str]]
+    attrs: dict[str, Any]
+
+    def arrays(self, chunk_rows: int) -> list[Array]:
+        sizes = {self.dimension: self.size} | {name: len(labels) for name, labels in self.coords.items()}
+        return [
+            Array(name, dims, tuple(sizes[dim] for dim in dims), numpy_type(dtype), chunk_rows)
+            for name, (dims, dtype) in self.variables.items()
+        ]
+
+    def blocks(self, rows: int) -> list[slice]:
+        return [slice(start, min(start + rows, self.size)) for start in range(0, self.size, rows)]
+
+    def labels(self) -> xr.Dataset:
+        return xr.Dataset(coords={name: np.array(labels, object) for name, labels in self.coords.items()})
+
+
+def scan_rows(
+    function: Callable[..., Values],
+    arguments: Callable[[slice], tuple],
+    layout: Layout,
+    task_rows: int,
+    output: Output,
+    compute: Compute,
+    preflight: Preflight = None,
+) -> xr.Dataset:
+    """Fill `layout` with `function(*arguments(rows))` for each block of rows. Workers write their own blocks.
+
+    `task_rows` is a suggestion: a resumed store keeps its own.
+    """
+    attrs, label = stamped(layout.attrs), f"Scanning {layout.dimension}"
+    row_bytes = sum(math.prod(array.chunks) * array.dtype.itemsize for array in layout.arrays(1))
+    while task_rows > 1 and task_rows * row_bytes > _MOST_BLOCK_BYTES:
+        task_rows //= 2
+    if output.path is None:
+        blocks = run_tasks(
+            function, [arguments(rows) for rows in layout.blocks(task_rows)], compute, label, preflight
+        )
+        variables = {array.name: (array.dims, _joined(array, blocks)) for array in layout.arrays(task_rows)}
+        return xr.Dataset(variables, layout.labels().coords, attrs)
+    with draft_store(output.path, output.overwrite, attrs, task_rows=task_rows) as draft:
+        if draft:
+            task_rows = draft.plan["blocks"]["task_rows"]
+            arrays = layout.arrays(task_rows)
+            write_dataset(draft, layout.labels())
+            for array in arrays:
+                draft.arrays.write(array.metadata_files(), scratch=draft.work)
+            calls = {str(number): arguments(rows) for number, rows in enumerate(layout.blocks(task_rows))}
+            _run_missing(partial(_write_rows, function, arrays), calls, draft, compute, label, preflight)
+    return open_results(output.path)
+
+
+def scan_pieces(
+    function: Callable[..., Values],
+    arguments: Sequence[tuple],
+    assemble: Callable[[list[Values]], xr.Dataset],
+    attrs: dict[str, Any],
+    output: Output,
+    compute: Compute,
+    preflight: Preflight = None,
+) -> xr.Dataset:
+    """For ragged results: `assemble` gets what each task returned, in task order.
+
+    A resumed run knows a saved piece by the task's unshared arguments, so these must say what it covers.
+    """
+    attrs = stamped(attrs)
+    label = f"Scanning {attrs['kind']}"
+    if output.path is None:
+        results = assemble(run_tasks(function, arguments, compute, label, preflight))
+        return results.assign_attrs(stamped(results.attrs | attrs))
+    with draft_store(output.path, output.overwrite, attrs) as draft:
+        if draft:
+            calls = {
+                f"{number}-of-{len(arguments)}-{tokenize(separate(args)[0])}": args
+                for number, args in enumerate(arguments)
+            }
+            _run_missing(partial(_write_piece, function), calls, draft, compute, label, preflight)
+            results = assemble([_read_piece(draft, name) for name in calls])
+            attrs.update(results.attrs | attrs)
+            write_dataset(draft, results)
+    return open_results(output.path)
+
+
+def _joined(array: Array, blocks: list[Values]) -> np.ndarray:
+    """Empties the blocks as it goes, so that the results are never held twice."""
+    parts = [np.asarray(block.pop(array.name), array.dtype) for block in blocks]
+    return np.concatenate(parts) if parts else np.empty(array.shape, array.dtype)
+
+
+def _run_missing(
+    write: Callable[..., None],
+    calls: dict[str, tuple],
+    draft: Draft,
+    compute: Compute,
+    label: str,
+    preflight: Preflight,
+) -> None:
+    done = draft.done().intersection(calls)
+    if done:
+        logging.getLogger("dgxe").info(
+            f"Resuming {draft.store}: {len(done):,} of {len(calls):,} blocks are done."
+        )
+    writer = Shared(partial(write, draft))
+    missing = [(writer, name, *args) for name, args in calls.items() if name not in done]
+    run_tasks(operator.call, missing, compute, label, partial(_check_paths, draft, preflight), len(done))
+    if absent := calls.keys() - draft.done():
+        raise DgxeError(
+            f"{len(absent):,} blocks that workers wrote are not in {draft.store}. Run the same command again."
+        )
+
+
+def _check_paths(draft: Draft, preflight: Preflight) -> None:
+    if preflight:
+        preflight()
+    if not draft.is_current():
+        raise DgxeError(
+            f"A worker on {socket.gethostname()} cannot see the output {draft.store}. "
+            "Use a shared file system or a bucket, and give the workers its endpoint and credentials."
+        )
+
+
+def _write_rows(
+    function: Callable[..., Values], arrays: list[Array], draft: Draft, name: str, *args: Any
+) -> None:
+    values, files = function(*args), {}
+    for array in arrays:
+        files |= array.chunk_file(int(name), values[array.name])
+    draft.write_block(name, files)
+
+
+def _write_piece(function: Callable[..., Values], draft: Draft, name: str, *args: Any) -> None:
+    # Text goes as fixed-width arrays: a pickle in a shared bucket would be code that anyone there can edit.
+    values = {key: np.asarray(value) for key, value in function(*args).items()}
+    piece = io.BytesIO()
+    np.savez_compressed(
+        piece, **{key: a.astype(str) if a.dtype == object else a for key, a in values.items()}
+    )
+    draft.write_block(name, {}, piece.getvalue())
+
+
+def _read_piece(draft: Draft, name: str) -> Values:
+    with np.load(io.BytesIO(draft.read_note(name) or b"")) as piece:
+        return {key: values.astype(numpy_type(values.dtype), copy=False) for key, values in piece.items()}

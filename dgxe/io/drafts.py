@@ -1,0 +1,207 @@
+"""A Zarr store while it is being written: claiming it, resuming it and publishing it.
+
+The group's own metadata is written last, so until then no Zarr reader takes the folder for a store. A draft
+grows in place, since a bucket cannot rename. One that replaces a finished store grows inside WORK, and the
+old arrays go only when the new ones are whole.
+
+    WORK/lease-*        who is writing
+    WORK/plan.json      what is being written, and in which blocks
+    WORK/done/*         one file for each finished block
+    WORK/new/           the arrays, if they replace others
+    WORK/publish.json   the finished store's metadata; from here on, any later run completes the publishing
+    WORK/cleared        the old arrays are gone
+    RECEIPT             stays in the finished store and says which run wrote it, as attributes cannot:
+                        they are copied along when a user saves an edited Dataset
+"""
+
+import logging
+import os
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from dgxe import __version__
+from dgxe.errors import DgxeError
+from dgxe.io import lease
+from dgxe.io.storage import Folder, StorageError
+from dgxe.io.zarr_format import GROUP_FILES, consolidate, group_files, to_json
+
+WORK = ".dgxe-unfinished"
+RECEIPT = ".dgxe"
+
+
+@dataclass(frozen=True)
+class Draft:
+    """Small enough to go to every task."""
+
+    store: Folder
+    plan: dict[str, Any]
+
+    @property
+    def work(self) -> Folder:
+        return self.store / WORK
+
+    @property
+    def arrays(self) -> Folder:
+        """Where the arrays are to be written."""
+        return self.work / "new" if self.plan["replaces"] else self.store
+
+    def is_current(self) -> bool:
+        """Whether this process sees the draft, and no later run has finished or replaced it."""
+        return self.work.read_json("plan.json") == self.plan
+
+    def done(self) -> set[str]:
+        return set((self.work / "done").names())
+
+    def write_block(self, name: str, files: Mapping[str, bytes], note: bytes = b"") -> None:
+        """Write files under `arrays`, then record the block as done."""
+        if not self.is_current():  # a task can outlive its killed client
+            raise DgxeError(f"{self.store} was removed or taken over by another run while this one wrote it.")
+        self.arrays.write(files, scratch=self.work)
+        self.work.write({f"done/{name}": note})
+
+    def read_note(self, name: str) -> bytes | None:
+        return self.work.read(f"done/{name}")
+
+
+def finished_attrs(store: Folder) -> dict[str, Any] | None:
+    """The attributes of a whole store that dgxe wrote, or None."""
+    attrs = store.read_json(".zattrs")
+    ours = isinstance(attrs, dict) and "dgxe_version" in attrs and "kind" in attrs
+    return attrs if ours and store.read(".zgroup") is not None else None
+
+
+@contextmanager
+def draft_store(
+    path: str | os.PathLike, overwrite: bool, attrs: dict[str, Any], *, resume: bool = True, **blocks: Any
+) -> Iterator[Draft | None]:
+    """Claim a store, and publish it with `attrs` as they stand when the block ends without an error.
+
+    attrs["kind"] says what the store holds and attrs["fingerprint"] what it is made from. With `resume`, a
+    draft with that fingerprint is continued, and None is yielded if the finished store is already there.
+    `blocks` says how the work is divided; a continued draft keeps its own, in `plan["blocks"]`.
+    """
+    store = Folder.at(path)
+    fingerprint = attrs.get("fingerprint") if resume else None
+    wanted = {"kind": attrs["kind"], "fingerprint": fingerprint, "dgxe_version": __version__}
+    if _is_already_there(store, wanted, overwrite):
+        yield None
+        return
+    existed = "://" in store.url or os.path.exists(store.url)
+    try:
+        with lease.Lease(store / WORK, store) as held:
+            draft = _start(store, wanted, overwrite, blocks)
+            try:
+                yield draft
+            except BaseException:
+                with suppress(DgxeError):
+                    held.confirm()
+                    if draft and not (fingerprint and draft.done()):
+                        _discard(draft)
+                raise
+            if draft:
+                held.confirm()
+                metadata = consolidate(draft.arrays, attrs | {"dgxe_version": __version__})
+                draft.work.write({"publish.json": to_json(metadata)})
+                _publish(draft)
+    finally:
+        (store / WORK).remove_if_empty()
+        if not existed:
+            store.remove_if_empty()
+
+
+def _is_already_there(store: Folder, wanted: dict[str, Any], overwrite: bool) -> bool:
+    """Also refuses whatever may not be written over."""
+    finished, plan = finished_attrs(store), (store / WORK).read_json("plan.json")
+    found = finished or plan
+    if found is None and (store.is_file() or set(store.names()) - {WORK}):
+        raise DgxeError(
+            f"{store} already exists and is not a store that dgxe wrote, so --overwrite leaves it alone. "
+            "Choose another path, or remove it yourself."
+        )
+    if found and (found["kind"] == "genotypes") != (wanted["kind"] == "genotypes"):
+        raise DgxeError(
+            f"{store} already exists and holds {found['kind']}, which even --overwrite does not replace with "
+            f"{wanted['kind']}. Choose another path."
+        )
+    if not finished or overwrite:
+        return False
+    if not _same_run(store.read_json(RECEIPT) or {}, wanted):
+        cause = " from other inputs, options or another version of dgxe" if wanted["fingerprint"] else ""
+        raise DgxeError(
+            f"{store} already exists{cause}. Choose another path, or replace it with --overwrite."
+        )
+    logging.getLogger("dgxe").info(f"{store} already holds this output; --overwrite computes it again.")
+    return True
+
+
+def _same_run(found: dict[str, Any], wanted: dict[str, Any]) -> bool:
+    return bool(wanted["fingerprint"]) and all(found.get(name) == value for name, value in wanted.items())
+
+
+def _start(store: Folder, wanted: dict[str, Any], overwrite: bool, blocks: dict[str, Any]) -> Draft | None:
+    work = store / WORK
+    plan = work.read_json("plan.json")
+    if plan and work.read("publish.json"):
+        _publish(Draft(store, plan))
+        if _same_run(plan, wanted):
+            return None
+        plan = None
+    if _is_already_there(store, wanted, overwrite):  # another run may have ended since the first look
+        return None
+    if plan:
+        earlier = Draft(store, plan)
+        if _same_run(plan, wanted):
+            return earlier
+        if plan["fingerprint"] and not overwrite:
+            raise DgxeError(
+                f"{store} holds an unfinished run with other inputs, options or another version of dgxe "
+                f"({plan['dgxe_version']}). Repeat that run to finish it, choose another path, or start "
+                "afresh with --overwrite."
+            )
+        _discard(earlier)
+    _clear_work(work)
+    replaces = finished_attrs(store) is not None
+    work.write(
+        {"plan.json": to_json(wanted | {"id": uuid.uuid4().hex, "replaces": replaces, "blocks": blocks})}
+    )
+    return Draft(store, work.read_json("plan.json"))
+
+
+def _publish(draft: Draft) -> None:
+    """Every step can be repeated, so an interruption loses nothing."""
+    if draft.plan["replaces"]:
+        if draft.work.read("cleared") is None:
+            _remove_arrays(draft.store)
+            draft.work.write({"cleared": b""})
+        draft.arrays.move_into(draft.store)
+    files = {RECEIPT: to_json(draft.plan)} | group_files(draft.work.read_json("publish.json"))
+    for name, content in files.items():
+        draft.store.write({name: content}, scratch=draft.work)
+    with suppress(StorageError):
+        _clear_work(draft.work)
+
+
+def _discard(draft: Draft) -> None:
+    # Without its fingerprint the plan still marks the folder as ours, but is never resumed.
+    draft.work.write({"plan.json": to_json(draft.plan | {"fingerprint": None})})
+    if not draft.plan["replaces"]:
+        _remove_arrays(draft.store)
+    _clear_work(draft.work)
+
+
+def _clear_work(work: Folder) -> None:
+    work.remove("plan.json")
+    work.remove(*(name for name in work.names() if not name.startswith(lease.PREFIX)))
+
+
+def _remove_arrays(store: Folder) -> None:
+    """Only the group and its arrays: a note that the user keeps beside them stays."""
+    store.remove(RECEIPT, *GROUP_FILES)
+    for name in store.names():
+        array = store / name
+        if array.read(".zarray") is not None:  # goes last, so that a half-removed array is still known
+            array.remove(*(chunk for chunk in array.names() if chunk != ".zarray"))
+            store.remove(name)

@@ -1,0 +1,189 @@
+"""Folders on any fsspec file system, with passing errors retried and credentials kept out of messages."""
+
+import errno
+import glob
+import json
+import logging
+import os
+import re
+import uuid
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import fsspec
+import tenacity
+from fsspec.implementations.local import LocalFileSystem
+
+from dgxe.errors import DgxeError
+
+Result = TypeVar("Result")
+
+_PAUSES = (0.2, 1, 2, 4, 8, 15)  # seconds between attempts
+_STORAGE_CLIENTS = ("aiobotocore", "aiohttp", "botocore", "gcsfs")
+_LASTING_ERRORS = (FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
+_LASTING_CODES = (errno.EDQUOT, errno.EFBIG, errno.EINVAL, errno.ENAMETOOLONG, errno.ENOSPC, errno.EROFS)
+_LASTING_NAMES = ("NoCredentialsError", "ParamValidationError", "PartialCredentialsError", "ProfileNotFound")
+
+
+class StorageError(DgxeError):
+    """Storage refused a request, or kept failing."""
+
+
+def redact(text: str) -> str:
+    """The text without the user, password and query string of any URL in it."""
+    text = re.sub(r"(?<=://)(?:[^\s/@:]*:(?!\d+/)[^\s@]*|[^\s/]*)@", "", text)
+    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", text)
+
+
+def with_retries(function: Callable[..., Result], *args: Any) -> Result:
+    """Call a function that uses storage, and again after an error that may pass."""
+    attempts = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_may_pass),
+        wait=tenacity.wait_chain(*(tenacity.wait_random(pause / 2, pause) for pause in _PAUSES)),
+        stop=tenacity.stop_after_attempt(len(_PAUSES) + 1),
+        before_sleep=_log_retry,
+        reraise=True,
+    )
+    try:
+        return attempts(function, *args)
+    except Exception as error:
+        if not _from_storage(error):
+            raise
+        # Without its cause, whose text may hold a signed URL.
+        raise StorageError(
+            redact(f"Storage failed with {type(error).__name__}: {error}. ")
+            + "Check the path, its permissions and the free space, then run the same command again."
+        ) from None
+
+
+def _from_storage(error: BaseException) -> bool:
+    return isinstance(error, OSError) or type(error).__module__.partition(".")[0] in _STORAGE_CLIENTS
+
+
+def _may_pass(error: BaseException) -> bool:
+    if isinstance(error, DgxeError):  # a reader may have put its own words to a storage error
+        return error.__cause__ is not None and _may_pass(error.__cause__)
+    return _from_storage(error) and not (
+        isinstance(error, _LASTING_ERRORS)
+        or getattr(error, "errno", None) in _LASTING_CODES
+        or type(error).__name__ in _LASTING_NAMES
+    )
+
+
+def _log_retry(state: tenacity.RetryCallState) -> None:
+    error = state.outcome and state.outcome.exception()
+    logging.getLogger("dgxe").warning(redact(f"Storage error, trying again: {error!r}"))
+
+
+def locate(path: str | os.PathLike) -> tuple[fsspec.AbstractFileSystem, str]:
+    """The file system of a path or URL, and the path within it."""
+    try:
+        # Other processes write here too, so a remembered listing would be wrong.
+        return fsspec.url_to_fs(os.fspath(path), use_listings_cache=False)
+    except (ImportError, ValueError) as error:
+        raise DgxeError(
+            redact(f"Cannot use {path} ({error}). ")
+            + "s3:// needs the extra [s3], and gs:// the extra [gcs]."
+        ) from None
+
+
+@dataclass(frozen=True)
+class Folder:
+    """Only the URL travels to workers, which find their own credentials."""
+
+    url: str
+
+    @classmethod
+    def at(cls, path: str | os.PathLike) -> "Folder":
+        """A local path becomes absolute, since workers have their own working directory."""
+        fs, inner = locate(path)
+        if isinstance(fs, LocalFileSystem):
+            return cls(inner)
+        if glob.has_magic(inner):  # fsspec would remove or copy whatever matches the pattern
+            raise DgxeError(f"{redact(os.fspath(path))} holds *, ? or [. Use a URL without them.")
+        return cls(os.fspath(path).rstrip("/"))
+
+    def __truediv__(self, name: str) -> "Folder":
+        return Folder(f"{self.url}/{name}")
+
+    def __repr__(self) -> str:
+        return redact(self.url)
+
+    def is_file(self) -> bool:
+        fs, root = locate(self.url)
+        return with_retries(fs.isfile, root)
+
+    def names(self) -> list[str]:
+        """What lies directly in the folder; nothing if it does not exist."""
+        fs, root = locate(self.url)
+        paths = with_retries(_unless_absent, lambda: fs.ls(root, detail=False)) or []
+        return sorted({path.rstrip("/").rpartition("/")[2] for path in paths if path.rstrip("/") != root})
+
+    def read(self, name: str) -> bytes | None:
+        fs, root = locate(self.url)
+        return with_retries(_unless_absent, lambda: fs.cat_file(f"{root}/{name}"))
+
+    def read_json(self, name: str) -> Any:
+        content = self.read(name)
+        try:
+            return None if content is None else json.loads(content)
+        except ValueError:
+            raise DgxeError(
+                f"{self / name} is damaged. Restore it, or remove {self} and run again."
+            ) from None
+
+    def write(self, files: Mapping[str, bytes], scratch: "Folder | None" = None) -> None:
+        """Each file appears whole or not at all. A killed process may leave part of one in `scratch`."""
+        fs, root = locate(self.url)
+        if isinstance(fs, LocalFileSystem):
+            for name, content in files.items():
+                with_retries(_write_by_rename, f"{root}/{name}", content, (scratch or self).url)
+        else:
+            with_retries(fs.pipe, {f"{root}/{name}": content for name, content in files.items()})
+
+    def remove(self, *names: str) -> None:
+        """Remove files and whole folders."""
+        fs, root = locate(self.url)
+        paths = [f"{root}/{name}" for name in names]
+        if isinstance(fs, LocalFileSystem):
+            for path in paths:
+                with_retries(_unless_absent, partial(fs.rm, path, recursive=True))
+        elif paths:
+            inside = [path.removeprefix(f"{root}/") for path in with_retries(fs.find, root)]
+            doomed = set(names)
+            if paths := [f"{root}/{path}" for path in inside if path.partition("/")[0] in doomed]:
+                with_retries(_unless_absent, partial(fs.rm, paths))
+
+    def remove_if_empty(self) -> None:
+        fs, root = locate(self.url)
+        if isinstance(fs, LocalFileSystem):  # a bucket's folders vanish with their last object
+            with suppress(OSError):
+                os.rmdir(root)
+
+    def move_into(self, target: "Folder") -> None:
+        """Move all that is here. After an interruption, calling it again moves the rest."""
+        (fs, root), (_, destination) = locate(self.url), locate(target.url)
+        if isinstance(fs, LocalFileSystem):
+            for name in self.names():
+                with_retries(os.replace, f"{root}/{name}", f"{destination}/{name}")
+        elif paths := with_retries(fs.find, root):
+            with_retries(fs.copy, paths, [destination + path.removeprefix(root) for path in paths])
+            with_retries(_unless_absent, lambda: fs.rm(paths))
+
+
+def _unless_absent(request: Callable[[], Result]) -> Result | None:
+    try:
+        return request()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def _write_by_rename(path: str, content: bytes, scratch: str) -> None:
+    unfinished = f"{scratch}/.{uuid.uuid4().hex}.part"
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(unfinished, "wb") as file:
+        file.write(content)
+    os.replace(unfinished, path)
