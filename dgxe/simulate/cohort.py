@@ -1,14 +1,12 @@
 """The demo's cohort: linked genotypes, two traits, and effects planted to be found."""
 
 from dataclasses import dataclass
-from os import PathLike
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from dgxe.simulate.files import sample_ids, variant_table, write_cohort
+from dgxe.simulate.files import Folder, claim_cohort, sample_ids, variant_table, write_cohort, write_table
 from dgxe.simulate.genotypes import linked_blocks
 from dgxe.stats.blocks import Block
 from dgxe.stats.splines import mid_ranks
@@ -30,8 +28,9 @@ class Planted:
     main_variants: tuple[str, ...]  # shift bmi and interact with nothing
 
 
-def demo_cohort(folder: str | PathLike[str], *, seed: int = 0) -> Planted:
+def demo_cohort(folder: Folder, *, seed: int = 0, overwrite: bool = False) -> Planted:
     """Write cohort.{bed,bim,fam}, pheno.tsv and genes.bed for 5,000 people and 20,000 variants."""
+    claim_cohort(folder, overwrite, "genes.bed")
     rng = np.random.default_rng(seed)
     people = _people(rng)
     ancestry = people[["pc1", "pc2"]].to_numpy()
@@ -46,10 +45,8 @@ def demo_cohort(folder: str | PathLike[str], *, seed: int = 0) -> Planted:
     people = people.astype({"diabetes": "Int8", "age": "Int8"}).round(3).sample(frac=1, random_state=rng)
     columns = ["IID", "bmi", "diabetes", "activity", "smoker", "age", "sex", "pc1", "pc2"]
 
-    path = Path(folder)
-    path.mkdir(parents=True, exist_ok=True)
-    write_cohort(path, [Block.from_calls(calls)], variants, people[columns])
-    genes.to_csv(path / "genes.bed", sep="\t", header=False, index=False)
+    write_cohort(folder, [Block.from_calls(calls)], variants, people[columns])
+    write_table(folder, "genes.bed", genes)
     return planted
 
 

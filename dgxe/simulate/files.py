@@ -1,12 +1,15 @@
 """Simulated people and variants, written as the files that a study starts from."""
 
+import os
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from dgxe.io.outputs import check_file, write_file
 from dgxe.stats.blocks import Block
+
+Folder = str | os.PathLike[str]
 
 _BED_MAGIC = b"\x6c\x1b\x01"
 
@@ -32,14 +35,27 @@ def variant_table(rng: np.random.Generator, n_variants: int, n_chromosomes: int)
     )
 
 
-def write_cohort(folder: Path, blocks: Iterable[Block], variants: pd.DataFrame, people: pd.DataFrame) -> None:
-    """cohort.{bed,bim,fam} and pheno.tsv. The index of `people` is each person's column in the blocks."""
-    with open(folder / "cohort.bed", "wb") as bed:
+def claim_cohort(folder: Folder, overwrite: bool, *others: str) -> None:
+    """Refuse before any work if the cohort's files, or these others, would replace something."""
+    for name in ("cohort.bed", "cohort.bim", "cohort.fam", "pheno.tsv", *others):
+        check_file(os.path.join(folder, name), overwrite)
+
+
+def write_cohort(
+    folder: Folder, blocks: Iterable[Block], variants: pd.DataFrame, people: pd.DataFrame
+) -> None:
+    """Write the claimed files. The index of `people` is each person's column in the blocks."""
+    with write_file(os.path.join(folder, "cohort.bed"), overwrite=True) as bed:
         bed.write(_BED_MAGIC)
         for block in blocks:
             bed.write(block.values.tobytes())
-    variants.to_csv(folder / "cohort.bim", sep="\t", header=False, index=False)
     ids = people["IID"].sort_index()
     fam = pd.DataFrame({"FID": ids, "IID": ids, "father": 0, "mother": 0, "sex": 0, "phenotype": -9})
-    fam.to_csv(folder / "cohort.fam", sep="\t", header=False, index=False)
-    people.to_csv(folder / "pheno.tsv", sep="\t", index=False, na_rep="NA")
+    write_table(folder, "cohort.bim", variants)
+    write_table(folder, "cohort.fam", fam)
+    write_table(folder, "pheno.tsv", people, header=True)
+
+
+def write_table(folder: Folder, name: str, table: pd.DataFrame, header: bool = False) -> None:
+    with write_file(os.path.join(folder, name), overwrite=True) as file:
+        table.to_csv(file, sep="\t", header=header, index=False, na_rep="NA")

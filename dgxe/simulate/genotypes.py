@@ -4,12 +4,32 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dgxe.stats.blocks import Block
+
 # Typical of a genotyping array: variants between recombination hotspots, and the share of
 # haplotypes that recombine between neighbours elsewhere.
 _MEAN_BLOCK_VARIANTS = 30
 _RECOMBINATION = 0.004
 # How far allele frequencies drift along one standard deviation of an ancestry axis.
 _DRIFT = 0.08
+_BLOCK_GENOTYPES = 2**22
+
+
+def independent_calls(
+    rng: np.random.Generator, n_variants: int, n_samples: int, frequency: float | np.ndarray
+) -> np.ndarray:
+    """int8 calls in Hardy-Weinberg proportions. `frequency` broadcasts against (variants, samples)."""
+    uniform, q = rng.random((n_variants, n_samples), np.float32), np.asarray(frequency, np.float32)
+    return (uniform < q * (2 - q)).view(np.int8) + (uniform < q * q)
+
+
+def independent_blocks(
+    rng: np.random.Generator, n_variants: int, n_samples: int, maf: float
+) -> Iterator[Block]:
+    """`independent_calls`, a few at a time and packed."""
+    step = max(1, _BLOCK_GENOTYPES // n_samples)
+    for start in range(0, n_variants, step):
+        yield Block.from_calls(independent_calls(rng, min(step, n_variants - start), n_samples, maf))
 
 
 def linked_blocks(

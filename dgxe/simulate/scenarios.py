@@ -1,0 +1,101 @@
+"""Cohorts in which one variant interacts with the exposure, as in Sun's 2023 thesis."""
+
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dgxe.errors import DgxeError
+from dgxe.simulate.files import Folder, claim_cohort, sample_ids, variant_table, write_cohort
+from dgxe.simulate.genotypes import independent_blocks, independent_calls
+from dgxe.stats.blocks import Block
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A trait of variance 1, of which the variant G, the exposure E and G x E explain the three `r2`.
+
+    All variants are independent and have the frequency `maf`. `exposed` is the share of people
+    with a binary exposure, or None for a normal one. With `major_allele`, G counts the major allele
+    while its terms are centred as for the minor one. The thesis's printed genotype thresholds do
+    that, and it adds to the exposure's effect.
+    """
+
+    name: str = "custom"
+    n_samples: int = 2_000
+    n_variants: int = 10_000
+    maf: float = 0.231
+    exposed: float | None = 0.3
+    r2_g: float = 0.01
+    r2_e: float = 0.005
+    r2_gxe: float = 0.01
+    major_allele: bool = False
+
+    def __post_init__(self) -> None:
+        shares = (self.r2_g, self.r2_e, self.r2_gxe)
+        rules = {
+            f"There must be 100 samples or more, not {self.n_samples}": self.n_samples >= 100,
+            f"There must be 1 variant or more, not {self.n_variants}": self.n_variants >= 1,
+            f"The MAF must be above 0 and at most 0.5, not {self.maf}": 0 < self.maf <= 0.5,
+            f"The share exposed must lie between 0 and 1, not {self.exposed}": (
+                self.exposed is None or 0 < self.exposed < 1
+            ),
+            f"The R-squared of G, E and GxE must be 0 or more and add up to less than 1, not {shares}": (
+                min(shares) >= 0 and sum(shares) < 1
+            ),
+        }
+        for rule, holds in rules.items():
+            if not holds:
+                raise DgxeError(f"{rule}.")
+
+    def draw(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The causal variant's calls, the exposure and the trait."""
+        calls = independent_calls(rng, 1, self.n_samples, self.maf)[0]
+        if self.major_allele:
+            calls = 2 - calls
+        g = (calls - 2 * self.maf) / np.sqrt(2 * self.maf * (1 - self.maf))
+        if self.exposed is None:
+            e = exposure = rng.standard_normal(self.n_samples)
+        else:
+            exposure = (rng.random(self.n_samples) < self.exposed).astype(float)
+            e = (exposure - self.exposed) / np.sqrt(self.exposed * (1 - self.exposed))
+        shares = np.array([self.r2_g, self.r2_e, self.r2_gxe, 1 - self.r2_g - self.r2_e - self.r2_gxe])
+        return calls, exposure, np.sqrt(shares) @ [g, e, g * e, rng.standard_normal(self.n_samples)]
+
+
+SCENARIOS = {
+    each.name: each
+    for each in (
+        Scenario("quantitative-1", r2_g=0.01),
+        Scenario("quantitative-2", r2_g=0.02),
+        Scenario("strong-quant", r2_g=0.0043, r2_e=0.006),
+        Scenario("crossing-1", r2_g=0),
+        Scenario("crossing-2", r2_g=0, maf=0.5),
+    )
+}
+
+
+def scenario(base: str | Scenario, **changes: Any) -> Scenario:
+    """One of `SCENARIOS` by name, or any Scenario, with some fields changed."""
+    if isinstance(base, str) and base not in SCENARIOS:
+        raise DgxeError(f"There is no scenario {base!r}. Choose from {', '.join(SCENARIOS)}.")
+    return replace(SCENARIOS[base] if isinstance(base, str) else base, **changes)
+
+
+def scenario_cohort(base: str | Scenario, folder: Folder, *, seed: int = 0, overwrite: bool = False) -> str:
+    """Write cohort.{bed,bim,fam} and pheno.tsv (IID, trait, exposure). Returns the causal variant's ID."""
+    chosen, rng = scenario(base), np.random.default_rng(seed)
+    claim_cohort(folder, overwrite)
+    calls, exposure, trait = chosen.draw(rng)
+    variants = variant_table(rng, chosen.n_variants, min(22, chosen.n_variants))
+    causal = int(rng.integers(chosen.n_variants))
+    blocks = chain(
+        independent_blocks(rng, causal, chosen.n_samples, chosen.maf),
+        [Block.from_calls(calls[None])],
+        independent_blocks(rng, chosen.n_variants - causal - 1, chosen.n_samples, chosen.maf),
+    )
+    people = pd.DataFrame({"IID": sample_ids(chosen.n_samples), "trait": trait, "exposure": exposure})
+    write_cohort(folder, blocks, variants, people)
+    return variants["variant_id"][causal]
