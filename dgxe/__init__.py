@@ -9,9 +9,19 @@ __version__ = "0.1.0"
 _HOMES = {
     "Design": "design",
     "DgxeError": "errors",
+    "adjust_pvalues": "correction",
+    "clump": "twostep",
+    "export_results": "io.export",
+    "fit_gene": "genes",
+    "import_genotypes": "importing",
     "make_design": "design",
     "open_genotypes": "io.genotypes",
+    "open_results": "io.results",
+    "read_genes": "io.gene_sets",
+    "save_results": "io.results",
+    "scan_genes": "genes",
     "scan_variants": "variants",
+    "two_step": "twostep",
 }
 _SUBPACKAGES = ("plot", "simulate")
 __all__ = [*_HOMES, *_SUBPACKAGES]

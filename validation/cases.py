@@ -33,6 +33,12 @@ class Case:
     def draw_trait(
         self, rng: np.random.Generator, exposure: np.ndarray, ancestry: np.ndarray, dosage: np.ndarray
     ) -> np.ndarray:
+        mean, sd = self.mean_and_sd(exposure, ancestry, dosage)
+        return mean + sd * ERRORS[self.errors](rng, len(exposure))
+
+    def mean_and_sd(
+        self, exposure: np.ndarray, ancestry: np.ndarray, dosage: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """`dosage` is the variant that has the main or variance effect.
 
         With `structure` the caller's allele frequencies must follow `ancestry`, which is also a
@@ -46,12 +52,12 @@ class Case:
             mean += 0.3 * ancestry * (1 + scaled)
         if self.curved:
             mean += 0.3 * scaled**2
-        return mean + np.sqrt(variance) * ERRORS[self.errors](rng, len(exposure))
+        return mean, np.sqrt(variance)
 
 
 CASES = {
     "normal errors": Case(),
-    "exponential errors": Case("exponential", 0.3),
+    "exponential errors": Case("exponential"),
     "t4 errors": Case("t4"),
     "lognormal errors": Case("lognormal"),
     "variance follows exposure": Case(exposed_variance=2.0),

@@ -66,6 +66,15 @@ class Block:
         unpacked = DOSAGES_OF_BYTE.astype(dtype).take(self.values, axis=0)
         return unpacked.reshape(len(self), 4 * self.values.shape[1])[:, : self.n_samples]
 
+    def centred(
+        self, means: np.ndarray, people: slice | None = None, dtype: DTypeLike = np.float64
+    ) -> np.ndarray:
+        """Dosages minus each variant's mean, and zero where missing. `people` starts at a multiple of four."""
+        start, stop, _ = (people or slice(None)).indices(self.n_samples)
+        centred = np.empty((len(self), stop - start), dtype)
+        (_centre_calls if self.packed else _centre_dosages)(self.values, means.astype(dtype), start, centred)
+        return centred
+
 
 @njit(nogil=True, cache=True, inline="always")
 def _code(call: np.int8) -> np.uint8:
@@ -103,3 +112,25 @@ def _gather(packed: np.ndarray, samples: np.ndarray) -> np.ndarray:
                 value |= (row[sample >> 2] >> 2 * (sample & 3) & 3) << 2 * slot
             gathered[variant, byte] = value
     return gathered
+
+
+@njit(nogil=True, cache=True)
+def _centre_calls(packed: np.ndarray, means: np.ndarray, start: int, centred: np.ndarray) -> None:
+    codes = np.empty(centred.shape[1] + 3 & ~3, np.uint8)
+    words = codes.view(np.uint32)
+    for variant in range(len(packed)):
+        row, out, mean = packed[variant, start // 4 :], centred[variant], means[variant]
+        for byte in range(len(words)):
+            word = np.uint32(row[byte])
+            words[byte] = (word | word << 6 | word << 12 | word << 18) & 0x03030303
+        for sample in range(len(out)):
+            code = np.int32(codes[sample])
+            out[sample] = 0 if code == MISSING else np.int32(2 - code + (code >> 1)) - mean
+
+
+@njit(nogil=True, cache=True)
+def _centre_dosages(dosages: np.ndarray, means: np.ndarray, start: int, centred: np.ndarray) -> None:
+    for variant in range(len(dosages)):
+        row, out, mean = dosages[variant, start:], centred[variant], means[variant]
+        for sample in range(len(out)):
+            out[sample] = row[sample] - mean if row[sample] == row[sample] else 0

@@ -1,4 +1,4 @@
-"""Spans of tall matrices, from their small Gram matrices."""
+"""Spans of tall matrices, and stacks of small ones."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ def independent_columns(matrix: np.ndarray) -> np.ndarray:
     return sweep_gram(matrix.T @ matrix)[0]
 
 
-def sweep_gram(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def sweep_gram(gram: np.ndarray, tolerance: float = REDUNDANT) -> tuple[np.ndarray, np.ndarray]:
     """Cholesky factorisation that skips redundant columns: their mask, and R with gram = R'R.
 
     R is (rank, columns), and upper triangular on the kept columns.
@@ -20,7 +20,7 @@ def sweep_gram(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     kept = np.zeros(len(gram), dtype=bool)
     for j in range(len(gram)):
         row = gram[j, j:] - factor[:j, j] @ factor[:j, j:]
-        if row[0] > REDUNDANT * gram[j, j]:
+        if row[0] > tolerance * gram[j, j]:
             kept[j] = True
             factor[j, j:] = row / np.sqrt(row[0])
     return kept, factor[kept]
@@ -34,3 +34,25 @@ def orthonormal_basis(matrix: np.ndarray, weights: np.ndarray | None = None) -> 
         kept, factor = sweep_gram(weighted.T @ basis)
         basis = (basis if kept.all() else basis[:, kept]) @ np.linalg.inv(factor[:, kept])
     return basis
+
+
+def invert_each(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Inverses and pivots of many small symmetric matrices, (m, t, t). A singular one gives inf or NaN.
+
+    Pivot j is what the earlier rows leave of diagonal element j.
+    """
+    swept = matrices.transpose(1, 2, 0).copy()
+    pivots = np.empty(swept.shape[1:])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        for j in range(len(swept)):
+            pivots[j] = swept[j, j]
+            row = swept[j] / pivots[j]
+            swept -= swept[:, j, None] * row
+            swept[j] = swept[:, j] = row
+            swept[j, j] = -1 / pivots[j]
+    return -swept.transpose(2, 0, 1), pivots.T
+
+
+def tiles(n: int, size: int = 1024) -> list[slice]:
+    """range(n) in consecutive pieces. The default suits tiles of people that stay in the cache."""
+    return [slice(start, min(start + size, n)) for start in range(0, n, size)]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dgxe.stats.linear_algebra import independent_columns
+from dgxe.stats.linear_algebra import independent_columns, orthonormal_basis
 
 
 def mid_ranks(values: np.ndarray) -> np.ndarray:
@@ -29,3 +29,23 @@ def curvature_basis(values: np.ndarray, n_knots: int) -> np.ndarray:
     breaks = np.unique(np.quantile(x, np.linspace(0, 1, n_knots + 2), method="inverted_cdf"))
     candidates = np.column_stack([np.ones_like(x), x, bspline_basis(x, breaks)])
     return candidates[:, independent_columns(candidates)][:, 2:]
+
+
+class RankCurvature:
+    """Up to three curves that, with 1 and an exposure, describe how a genotype's effect bends with it.
+
+    They are a cubic spline of the exposure's rank with a knot at the median, less its straight part.
+    Ranks keep a few extreme exposures from deciding the test. Call it to evaluate the curves.
+    """
+
+    def __init__(self, values: np.ndarray) -> None:
+        self._levels, first = np.unique(values, return_index=True)
+        ranks = mid_ranks(values)
+        curves = orthonormal_basis(np.column_stack([np.ones_like(ranks), ranks, curvature_basis(ranks, 1)]))[
+            :, 2:
+        ]
+        candidates = np.column_stack([np.ones_like(ranks), values - values.mean(), curves])
+        self._curves = np.sqrt(len(values)) * curves[first][:, independent_columns(candidates)[2:]]
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return np.column_stack([np.interp(values, self._levels, curve) for curve in self._curves.T])

@@ -12,10 +12,9 @@ from dataclasses import dataclass, field
 from functools import reduce
 
 import numpy as np
-from numba import njit
 
 from dgxe.stats.blocks import Block
-from dgxe.stats.linear_algebra import sweep_gram
+from dgxe.stats.linear_algebra import sweep_gram, tiles
 from dgxe.stats.packed_product import (
     EFFECT_ALLELES,
     MISSING_CALLS,
@@ -26,7 +25,6 @@ from dgxe.stats.packed_product import (
 from dgxe.stats.simd import LANES, aligned_zeros
 from dgxe.stats.variant_qc import AlleleCounts
 
-_TILE_PEOPLE = 1024
 _TILE_VARIANTS = 128
 
 Factors = tuple[np.ndarray, ...]
@@ -56,6 +54,9 @@ class Sums:
     squared: np.ndarray
     squared_error: np.ndarray
 
+    def take(self, which: np.ndarray) -> "Sums":
+        return Sums(self.linear[which], self.squared[which], self.squared_error[which])
+
 
 class Product:
     """Computes `Sums` for blocks in which `samples` (positions) are the people that the columns describe."""
@@ -78,7 +79,7 @@ class Product:
         if block.packed:
             of_h, sign, mean = self._of_calls(block, counts, wanted)
         else:
-            of_h, sign, mean = self._of_dosages(block, kept.mean, np.flatnonzero(wanted)), 1.0, 0.0
+            of_h, sign, mean = self._of_dosages(block, kept.mean, wanted), 1.0, 0.0
         # With h = sign * x + mean, and a basis whose columns each sum to zero.
         linear = of_h[:, : self._split] @ self._linear.loadings
         squared = of_h[:, self._split : self._end] @ self._squared.loadings
@@ -103,13 +104,16 @@ class Product:
             sums += over_missing * np.where(is_squared, mean**2, mean)
         return sums[wanted], np.where(flipped, -1.0, 1.0)[wanted, None], mean[wanted]
 
-    def _of_dosages(self, block: Block, means: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def _of_dosages(self, block: Block, means: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """Sums of x and x^2, by float32 BLAS on tiles that stay in the cache."""
+        rows = np.flatnonzero(wanted)
         sums = np.zeros((len(rows), self._end))
-        for first in range(0, len(rows), _TILE_VARIANTS):
-            batch = slice(first, first + _TILE_VARIANTS)
-            for tile in _tiles(block.n_samples):
-                x = _centre(block.values, rows[batch], means[batch], tile.start, tile.stop)
+        for batch in tiles(len(rows), _TILE_VARIANTS):
+            chosen = rows[batch]
+            neighbours = chosen[-1] - chosen[0] < len(chosen)
+            variants = block.take(slice(chosen[0], chosen[-1] + 1) if neighbours else chosen)
+            for tile in tiles(block.n_samples):
+                x = variants.centred(means[batch], tile, np.float32)
                 sums[batch, : self._split] += x @ self._matrix[tile, : self._split]
                 sums[batch, self._split :] += (
                     np.square(x, out=x) @ self._matrix[tile, self._split : self._end]
@@ -117,21 +121,12 @@ class Product:
         return sums
 
 
-def centred_dosages(block: Block, means: np.ndarray, samples: np.ndarray) -> np.ndarray:
-    """x itself, float64 (variants, len(samples)), for the few variants that need more than sums."""
-    chosen = block if len(samples) == block.n_samples else block.take_samples(samples)
-    x = chosen.dosages(np.float64)
-    x -= means[:, None]
-    np.copyto(x, 0.0, where=np.isnan(x))
-    return x
-
-
 class _Span:
     """columns = means + basis @ loadings, where the basis is centred, orthogonal and of unit variance."""
 
     def __init__(self, requests: list[Factors], n: int) -> None:
         self._n = n
-        gram = sum(values.T @ values for values in (_evaluate(requests, tile) for tile in _tiles(n)))
+        gram = sum(values.T @ values for values in (_evaluate(requests, tile) for tile in tiles(n)))
         self._kept, factor = sweep_gram(np.asarray(gram) / n)
         self._to_basis = np.linalg.inv(factor[:, self._kept])[:, 1:]
         self.means, self.loadings = factor[0, 1:], factor[1:, 1:]
@@ -139,7 +134,7 @@ class _Span:
         self.rank = len(self.loadings)
 
     def basis_tiles(self, requests: list[Factors]) -> Iterator[tuple[slice, np.ndarray]]:
-        for tile in _tiles(self._n):
+        for tile in tiles(self._n):
             yield tile, _evaluate(requests, tile)[:, self._kept] @ self._to_basis
 
 
@@ -150,29 +145,18 @@ def _evaluate(requests: list[Factors], tile: slice) -> np.ndarray:
 
 
 def _append(requests: list[Factors], factors: Factors) -> slice:
-    start = _width(requests)
-    as_matrices = (factor.reshape(len(factor), -1) for factor in factors)
-    requests.append(tuple(sorted(as_matrices, key=lambda factor: factor.shape[1])))
-    return slice(start, _width(requests))
+    """Traits of the same people ask for many of the very same columns; those are listed once."""
+    matrices = tuple(sorted((f.reshape(len(f), -1) for f in factors), key=lambda factor: factor.shape[1]))
+    known = [[factor.__array_interface__ for factor in request] for request in [*requests, matrices]]
+    index = known.index(known[-1])
+    if index == len(requests):
+        requests.append(matrices)
+    return slice(_width(requests[:index]), _width(requests[: index + 1]))
 
 
 def _width(requests: list[Factors]) -> int:
     return sum(factors[-1].shape[1] for factors in requests)
 
 
-def _tiles(n: int) -> Iterator[slice]:
-    return (slice(start, min(start + _TILE_PEOPLE, n)) for start in range(0, n, _TILE_PEOPLE))
-
-
 def _round_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
-
-
-@njit(nogil=True, cache=True)
-def _centre(dosages: np.ndarray, rows: np.ndarray, means: np.ndarray, start: int, stop: int) -> np.ndarray:
-    x = np.empty((len(rows), stop - start), np.float32)
-    for slot, row in enumerate(rows):
-        source, mean = dosages[row, start:stop], np.float32(means[slot])
-        for sample in range(len(source)):
-            x[slot, sample] = source[sample] - mean if source[sample] == source[sample] else np.float32(0)
-    return x

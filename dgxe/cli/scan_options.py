@@ -1,0 +1,42 @@
+"""Flags of both scans. Unset ones are left to the API, where the two scans' defaults differ."""
+
+from typing import get_args
+
+import click
+
+from dgxe.cli.options import CommaList, group
+from dgxe.schema import Adjust, Inference
+
+scan_options = group(
+    click.option(
+        "--inference",
+        type=click.Choice(get_args(Inference)),
+        help="robust: valid for skewed traits and unequal variances. sandwich: as GEM. "
+        "classic: as PLINK 2 and the papers.  [default: robust]",
+    ),
+    click.option(
+        "--adjust",
+        type=click.Choice(get_args(Adjust)),
+        help="full: also adjust for a spline of the exposure and for covariate x exposure.  [default: full]",
+    ),
+    click.option("--extract", metavar="FILE", help="Scan only the variant IDs in this file."),
+    click.option("--chr", "chromosomes", type=CommaList(), help="Scan only these chromosomes."),
+    click.option(
+        "--region", "regions", type=CommaList(), help="Scan only these regions, such as 1:1000-2000."
+    ),
+    click.option("--maf", type=float, help="Least minor allele frequency.  [default: 0; in genes 0.05]"),
+    click.option("--mac", type=float, help="Least minor allele count.  [default: 20 for single variants]"),
+    click.option("--geno", type=float, help="Largest share of missing calls.  [default: 1; in genes 0.05]"),
+    click.option("--hwe", type=float, help="Least Hardy-Weinberg p-value."),
+    click.option("--info", type=float, help="Least imputation quality (MaCH r2)."),
+)
+
+variant_options = group(
+    click.option("--screens", type=CommaList(), help="Variance tests to add: levene, quail."),
+    click.option(
+        "--levene",
+        type=click.Choice(["deviation", "mean", "median"]),
+        help="Form of Levene's test.  [default: deviation; mean with classic inference]",
+    ),
+    click.option("--nonlinear", is_flag=True, default=None, help="Add spline tests of the interaction."),
+)

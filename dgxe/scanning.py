@@ -1,0 +1,76 @@
+"""What the variant and gene scans share: their inputs, null models and record of provenance."""
+
+import hashlib
+import json
+from collections.abc import Collection
+from typing import Any, get_args
+
+import numpy as np
+
+from dgxe import __version__
+from dgxe.design import Cohort, Design
+from dgxe.errors import DgxeError
+from dgxe.io.genotypes import Genotypes, Samples
+from dgxe.schema import FORMAT_VERSION, Adjust, Inference
+from dgxe.stats.linear_algebra import orthonormal_basis
+from dgxe.stats.null_model import NullModel, fit_linear, fit_logistic
+
+
+def check_choice(option: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise DgxeError(f"{option} is {value!r}; choose from {', '.join(choices)}.")
+
+
+def check_model(design: Design, inference: Inference, adjust: Adjust) -> None:
+    if not isinstance(design, Design):
+        raise DgxeError(f"The design is a {type(design).__name__}; make one with dgxe.make_design.")
+    check_choice("inference", inference, get_args(Inference))
+    check_choice("adjust", adjust, get_args(Adjust))
+
+
+def match_parts(genotypes: Genotypes, design: Design) -> list[list[Cohort]]:
+    """The cohorts of each part of the genotypes. Parts with the same samples share one list."""
+    distinct: dict[int, Samples] = {id(part.samples): part.samples for part in genotypes.parts}
+    matched = {key: design.match(samples) for key, samples in distinct.items()}
+    return [matched[id(part.samples)] for part in genotypes.parts]
+
+
+def fit_null_models(cohort: Cohort, null_matrix: np.ndarray, chromosome: str | None) -> list[NullModel]:
+    """One null model for each of the cohort's traits."""
+    basis = orthonormal_basis(null_matrix)
+    models = []
+    for trait in cohort.traits:
+        fit, offset = fit_logistic if trait.binary else fit_linear, cohort.offset(trait, chromosome)
+        try:
+            models.append(fit(basis, trait.values, offset))
+        except DgxeError as error:
+            raise DgxeError(f"Trait {trait.name!r} cannot be analysed: {error}.") from error
+    return models
+
+
+def provenance(
+    kind: str,
+    genotypes: Genotypes,
+    design: Design,
+    cohorts: list[tuple[Cohort, list[str]]],
+    options: dict[str, Any],
+    *other_inputs: str,
+) -> dict[str, Any]:
+    """A result's attributes. `cohorts` pairs each with its null columns' names; `other_inputs` are fingerprints."""
+    inputs = json.dumps(
+        [kind, genotypes.fingerprint(), design.fingerprint(), options, other_inputs], sort_keys=True
+    )
+    return {
+        "kind": kind,
+        "format_version": FORMAT_VERSION,
+        "dgxe_version": __version__,
+        "fingerprint": hashlib.sha256(inputs.encode()).hexdigest(),
+        "source": genotypes.source,
+        "options": options,
+        "design": design.describe(),
+        "cohorts": [
+            cohort.account()
+            | {"traits": [trait.name for trait in cohort.traits], "null_columns": null_columns}
+            for cohort, null_columns in cohorts
+        ],
+    }

@@ -1,0 +1,131 @@
+"""The genome-wide scan of single variants."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from os import PathLike
+from typing import Any
+
+import xarray as xr
+
+from dgxe.design import Design
+from dgxe.engine import Compute, Layout, Output, Shared, scan_rows
+from dgxe.errors import DgxeError
+from dgxe.io.genotypes import as_genotypes
+from dgxe.scanning import check_choice, check_model, match_parts, provenance
+from dgxe.schema import VARIANT_VARIABLES, Adjust, Inference
+from dgxe.stats.screens import ScreenOptions
+from dgxe.stats.variant_qc import Filters
+from dgxe.variants.blocks import block_sizes, scan_block, stretches
+from dgxe.variants.model import VariantModel
+
+
+def scan_variants(
+    genotypes: Any,
+    design: Design,
+    *,
+    inference: Inference = "robust",
+    adjust: Adjust = "full",
+    screens: str | Sequence[str] = (),
+    levene: str | None = None,
+    nonlinear: bool = False,
+    maf: float = 0.0,
+    mac: float = 20,
+    geno: float = 1.0,
+    hwe: float = 0.0,
+    info: float = 0.0,
+    extract: str | PathLike | Sequence[str] | None = None,
+    chromosomes: str | Sequence[str] | None = None,
+    regions: str | Sequence[str] | None = None,
+    out: str | PathLike | None = None,
+    overwrite: bool = False,
+    threads: int | None = None,
+    scheduler: Any = None,
+    progress: bool = True,
+) -> xr.Dataset:
+    """Test each variant's marginal effect, its interaction with the exposures, and both jointly.
+
+    Parameters
+    ----------
+    genotypes
+        An sgkit-style Dataset, or what `open_genotypes` opens.
+    design
+        From `make_design`. With no exposure, only the marginal test and the screens are made.
+    inference
+        "robust": sandwich tests with a guarded tail. "sandwich": GEM's. "classic": least squares, as PLINK 2.
+    adjust
+        "full": the null model also holds a spline of the exposure, and covariate x exposure. "linear": it does not.
+    screens, levene
+        Variance tests to add, "levene" and "quail"; and Levene's form: "deviation", "mean" or "median".
+    nonlinear
+        Add the tests `nonlinear` (the interaction departs from a line) and `spline` (any interaction).
+    maf, mac, geno, hwe, info
+        Among the analysed samples: the least minor allele frequency and count, the largest share of missing
+        calls, and the least Hardy-Weinberg p-value and imputation quality. Other variants get a status.
+    extract, chromosomes, regions
+        Scan only these variant IDs (or those in a file), chromosomes, or regions such as "1:1000-2000".
+    out, overwrite
+        Store the results at this path or URL, which lets a rerun resume. Otherwise they stay in memory.
+    threads, scheduler, progress
+        Local threads, or a Dask scheduler. By default the active Client, or else all local cores.
+
+    Returns
+    -------
+    Results on the dimensions `variants`, `traits`, `tests` and `terms`, one row per variant in input order.
+    """
+    check_model(design, inference, adjust)
+    model = VariantModel(
+        inference,
+        adjust,
+        nonlinear,
+        _screen_options(screens, levene, inference, design),
+        Filters(maf, mac, geno, hwe, info),
+    )
+    compute = Compute(threads, scheduler, progress)
+    source = as_genotypes(genotypes).select(extract=extract, chromosomes=chromosomes, regions=regions)
+    by_part = match_parts(source, design)
+    cohorts = list({id(cohort): cohort for matched in by_part for cohort in matched}.values())
+
+    options = {
+        "inference": inference,
+        "adjust": adjust,
+        "nonlinear": nonlinear,
+        "screens": list(model.screens.names),
+        "levene": model.screens.levene,
+    } | {name: float(value) for name, value in asdict(model.filters).items()}
+    described = [(cohort, cohort.null_matrix(adjust)[1]) for cohort in cohorts]
+    layout = Layout(
+        "variants",
+        source.n_variants,
+        VARIANT_VARIABLES,
+        {"traits": list(design.trait_names)} | model.labels(cohorts),
+        provenance("variants", source, design, described, options),
+    )
+
+    read_rows, task_rows = block_sizes(source, compute)
+    split = stretches(source, by_part, model, design.has_predictions)
+    shared = Shared(source), Shared(layout), read_rows
+    return scan_rows(
+        scan_block,
+        lambda rows: (*shared, rows, split(rows)),
+        layout,
+        task_rows,
+        Output(out, overwrite),
+        compute,
+        source.check_readable,
+    )
+
+
+def _screen_options(
+    screens: str | Sequence[str], levene: str | None, inference: Inference, design: Design
+) -> ScreenOptions:
+    asked = [screens] if isinstance(screens, str) else screens
+    for name in asked:
+        check_choice("A screen", name, ("marginal", "levene", "quail"))
+    names = tuple(name for name in ("levene", "quail") if name in asked)
+    if names and all(design.binary):
+        raise DgxeError(
+            f"The {names[0]} screen tests a quantitative trait's variance; leave it out for a binary one."
+        )
+    levene = levene or ("mean" if inference == "classic" else "deviation")
+    check_choice("levene", levene, ("deviation", "mean", "median"))
+    return ScreenOptions(names, levene)
