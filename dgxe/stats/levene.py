@@ -12,37 +12,39 @@ import numpy as np
 from numba import njit
 
 from dgxe.stats.blocks import MISSING, NO_COPY, ONE_COPY, TWO_COPIES, Block
+from dgxe.stats.linear_algebra import tiles
+from dgxe.stats.moments import Variants
 from dgxe.stats.pvalues import f_neg_log10_p
 
 _GROUPS = (NO_COPY, ONE_COPY, TWO_COPIES)
 
 
 class GroupedLevene:
-    """The test of `residuals`, which belong to the people at positions `samples` of a block."""
+    """The test of the analysed people's `residuals`, about each group's mean or `median`."""
 
-    def __init__(self, residuals: np.ndarray, samples: np.ndarray, n_samples: int, median: bool) -> None:
-        self._residuals = np.zeros(-(-n_samples // 4) * 4)
-        self._residuals[samples] = residuals
-        self._analysed = np.zeros(len(self._residuals), bool)
-        self._analysed[samples] = True
-        self._ascending = samples[np.argsort(residuals)] if median else samples[:0]
+    def __init__(self, residuals: np.ndarray, median: bool) -> None:
+        self._residuals = residuals
+        self._order = np.argsort(residuals) if median else np.empty(0, np.intp)
 
-    def test(self, block: Block, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def test(self, variants: Variants) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """W, K - 1 and -log10 p. Missing calls are left out, and a dosage joins the nearest group."""
-        if not block.packed:
-            block, rows = (
-                Block.from_calls(np.nan_to_num(np.rint(block.values[rows]), nan=-1)),
-                np.arange(len(rows)),
-            )
-        sizes, sums, squares = _deviations(
-            block.values, rows, self._residuals, self._analysed, self._ascending
-        )
+        packed, samples = _hard_calls(variants.block), variants.samples
+        residuals, analysed = np.zeros(4 * packed.shape[1]), np.zeros(4 * packed.shape[1], bool)
+        residuals[samples], analysed[samples] = self._residuals, True
+        sizes, sums, squares = _deviations(packed, variants.rows, residuals, analysed, samples[self._order])
         n, n_groups = sizes.sum(axis=1), np.count_nonzero(sizes, axis=1)
         df = np.where(n_groups > 1, n_groups - 1, np.nan)
         of_groups = (sums**2 / np.maximum(sizes, 1)).sum(axis=1)
         between, within = of_groups - sums.sum(axis=1) ** 2 / np.maximum(n, 1), squares - of_groups
         statistic = (n - n_groups) * between / (df * np.where(within > 1e-12 * squares, within, np.nan))
         return statistic, df, f_neg_log10_p(statistic, df, n - n_groups)
+
+
+def _hard_calls(block: Block) -> np.ndarray:
+    if block.packed:
+        return block.values
+    rounded = (np.nan_to_num(np.rint(block.values[rows]), nan=-1) for rows in tiles(len(block), 16))
+    return np.concatenate([Block.from_calls(calls).values for calls in rounded])
 
 
 @njit(nogil=True, cache=True)

@@ -4,12 +4,11 @@ Regressed on a variant, it estimates the mean over t in (0, 1/2) of beta(1 - t) 
 beta(t) is the variant's slope at quantile t: how much an allele widens the trait, in trait units.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from dgxe.stats.quantile_regression import fit_quantiles
+from dgxe.stats.spread_guard import SpreadScore
 
 # The authors fit each of i / 2001. Interpolating between these 21 gives the same score.
 LEVELS = ndtr(np.linspace(ndtri(1 / 2001), ndtri(2000 / 2001), 21))
@@ -17,15 +16,7 @@ LEVELS = ndtr(np.linspace(ndtri(1 / 2001), ndtri(2000 / 2001), 21))
 _TIED = 1e-3
 
 
-class RankScores(NamedTuple):
-    """Each person's score, which is about `gain * |deviation|` plus a constant."""
-
-    scores: np.ndarray
-    deviation: np.ndarray  # from the person's fitted median
-    gain: np.ndarray
-
-
-def rank_scores(basis: np.ndarray, residuals: np.ndarray) -> RankScores:
+def rank_scores(basis: np.ndarray, residuals: np.ndarray) -> SpreadScore:
     """Scores from quantile regressions on an orthonormal `basis` (n, p).
 
     Quantile regression moves with any linear function of the basis, so the least-squares
@@ -47,7 +38,7 @@ def rank_scores(basis: np.ndarray, residuals: np.ndarray) -> RankScores:
     middle = len(LEVELS) // 2
     spread = quantiles[:, middle + 3] - quantiles[:, middle - 3] + 2 * _TIED
     gain = np.abs(heights[middle - 3 : middle + 3]).sum() / np.maximum(spread, np.median(spread) / 4)
-    return RankScores(scale * (scores - scores.mean()), scale * (y - quantiles[:, middle]), gain)
+    return SpreadScore(scale * (scores - scores.mean()), scale * (y - quantiles[:, middle]), gain)
 
 
 def _density(residuals: np.ndarray, level: float) -> float:

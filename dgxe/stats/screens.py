@@ -1,16 +1,30 @@
-"""Screens for two-step testing: tests of a per-person score, in the same pass as the other tests."""
+"""Screens: regressions of a per-person score on each variant, in the same pass as the other tests.
 
-from dataclasses import dataclass
+The scores are the null residual r (marginal), |r - median r| (Levene) and QUAIL's rank score.
+
+Two-step testing needs screens that are independent of step 2, whose per-person score is (e - mean e) r.
+None of them is when the trait's variance follows the exposure, so the versions that rank variants are
+residualised on that score. `classic` inference leaves them as they are, as the papers do.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dgxe.schema import Inference
-from dgxe.stats.linear_algebra import orthonormal_basis
+from dgxe.stats.levene import GroupedLevene
 from dgxe.stats.moments import Moments, Variants
 from dgxe.stats.null_model import NullModel
 from dgxe.stats.pvalues import chi2_neg_log10_p
+from dgxe.stats.quail import rank_scores
+from dgxe.stats.spread_guard import SpreadGuard, SpreadScore
 from dgxe.stats.sums import Columns, Sums
 from dgxe.stats.variant_qc import AlleleCounts
+from dgxe.stats.variant_tests import Fit, Hypothesis, fit_terms
+
+Values = dict[tuple[str, ...], np.ndarray]
+
+_DOSAGE = Hypothesis([0], [])
 
 
 @dataclass(frozen=True)
@@ -18,11 +32,11 @@ class ScreenOptions:
     """`names` are the variance screens asked for; the marginal screen is always made."""
 
     names: tuple[str, ...] = ()
-    levene: str = "mean"
+    levene: str = "deviation"
 
 
 class Screens:
-    """One trait's screens. `outcome` is the trait less its offset; `exposures` is (n, k), and k may be 0."""
+    """One trait's screens. `exposures` is (n, k), and k may be 0."""
 
     def __init__(
         self,
@@ -33,16 +47,97 @@ class Screens:
         exposures: np.ndarray,
         columns: Columns,
     ) -> None:
+        self._null, self._inference, self._marginal = null, inference, None
+        self._spreads: dict[str, _SpreadTest] = {}
+        self._grouped: GroupedLevene | None = None
+        if null.probabilities is not None:  # a logistic model's variance is known, and its tests independent
+            return
         r = null.residuals
-        step_two = orthonormal_basis((exposures - exposures.mean(axis=0)) * r[:, None])
-        score = r - step_two @ (step_two.T @ r)
-        score -= null.basis @ (null.basis.T @ score) if null.weights is None else 0.0
-        self._score = columns.against_dosage(score)
-        self._variance = score @ score / (len(r) if null.weights is None else null.weights.sum())
+        centred = exposures - exposures.mean(axis=0)
+        if inference != "classic":
+            self._marginal = _MarginalScreen(null, centred, columns, guarded=inference == "robust")
+        if "levene" in options.names:
+            if options.levene != "deviation":
+                self._grouped = GroupedLevene(r, median=options.levene == "median")
+            deviation = r - np.median(r)
+            score = SpreadScore(np.abs(deviation), deviation, np.ones_like(r))
+            self._spreads["levene"] = _SpreadTest(score, null, centred, columns, inference)
+        if "quail" in options.names:
+            self._spreads["quail"] = _SpreadTest(
+                rank_scores(null.basis, r), null, centred, columns, inference
+            )
 
-    def test(
-        self, sums: Sums, moments: Moments, variants: Variants, counts: AlleleCounts
-    ) -> dict[tuple[str, str], np.ndarray]:
-        """Values keyed by result variable and label, such as ("neg_log10_p", "quail") or ("beta", "quail")."""
-        statistic = sums.linear[:, self._score.start] ** 2 / (moments.information[:, 0, 0] * self._variance)
-        return {("screen_neg_log10_p", "marginal"): chi2_neg_log10_p(statistic, 1)}
+    def test(self, sums: Sums, moments: Moments, variants: Variants, counts: AlleleCounts) -> Values:
+        """Values keyed by result variable and labels, such as ("neg_log10_p", "quail") or ("beta", "quail")."""
+        plain = replace(moments, meat=None)
+        values: Values = {
+            ("screen_neg_log10_p", "marginal"): (
+                self._marginal.test(sums, moments.information[:, 0, 0], counts)
+                if self._marginal
+                else fit_terms(self._null, plain, _DOSAGE).neg_log10_p
+            )
+        }
+        for name, spread in self._spreads.items():
+            reported, screen = spread.test(sums, plain, variants)
+            values["statistic", name], values["neg_log10_p", name] = reported.statistic, reported.neg_log10_p
+            values["df", name] = np.ones(len(variants.rows))
+            values["screen_neg_log10_p", name] = screen.neg_log10_p
+            if name == "quail":
+                variance = values["covariance", name, name] = reported.covariance[:, 0, 0]
+                values["beta", name], values["se", name] = reported.beta[:, 0], np.sqrt(variance)
+        return values | self._grouped_levene(variants)
+
+    def _grouped_levene(self, variants: Variants) -> Values:
+        if self._grouped is None:
+            return {}
+        f, df, neg_log10_p = self._grouped.test(variants)
+        values: Values = {("df", "levene"): df, ("neg_log10_p", "levene"): neg_log10_p}
+        if self._inference == "classic":
+            return values | {("statistic", "levene"): f, ("screen_neg_log10_p", "levene"): neg_log10_p}
+        return values | {("statistic", "levene"): f * df}
+
+
+class _MarginalScreen:
+    """A sandwich score test of r w, where w = 1 - (e - mean e) c takes out step 2's score.
+
+    Its columns lie in the span of the interaction test's own, so it adds nothing to the product.
+    """
+
+    def __init__(self, null: NullModel, centred: np.ndarray, columns: Columns, guarded: bool) -> None:
+        r = null.residuals
+        score = r * (1 - centred @ np.linalg.lstsq(centred * r[:, None], r)[0])
+        self._score = columns.against_dosage(_residualise(score, null.basis)).start
+        self._square = columns.against_square(score, score).start
+        self._pooled = score @ score / (len(r) - null.basis.shape[1]) if guarded else 0.0
+
+    def test(self, sums: Sums, information: np.ndarray, counts: AlleleCounts) -> np.ndarray:
+        variance = np.maximum(sums.squared[:, self._square] / counts.sum_of_squares, self._pooled)
+        return chi2_neg_log10_p(sums.linear[:, self._score] ** 2 / (information * variance), 1)
+
+
+class _SpreadTest:
+    """Least squares of a score on the dosage and the null model: as it is, and made independent of step 2."""
+
+    def __init__(
+        self, score: SpreadScore, null: NullModel, centred: np.ndarray, columns: Columns, inference: Inference
+    ) -> None:
+        versions = [_residualise(score.scores, null.basis)]
+        if centred.size and inference != "classic":
+            step_two = _residualise(centred * null.residuals[:, None], null.basis)
+            versions.append(versions[0] - step_two @ np.linalg.lstsq(step_two, versions[0])[0])
+        self._models = [NullModel(null.basis, version) for version in versions]
+        self._places = [columns.against_dosage(version) for version in versions]
+        self._guard = SpreadGuard(score, versions, null.residuals) if inference == "robust" else None
+
+    def test(self, sums: Sums, moments: Moments, variants: Variants) -> tuple[Fit, Fit]:
+        fits = [
+            fit_terms(model, replace(moments, score=sums.linear[:, place]), _DOSAGE)
+            for model, place in zip(self._models, self._places, strict=True)
+        ]
+        if self._guard:
+            self._guard.apply(fits, moments, variants)
+        return fits[0], fits[-1]
+
+
+def _residualise(scores: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    return scores - basis @ (basis.T @ scores)

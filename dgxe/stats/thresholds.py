@@ -1,4 +1,4 @@
-"""Step 2 of a two-step test: each variant's share of alpha, given how it fared in the screen.
+"""Step 2 of a two-step test: each variant's share of alpha, given its rank in the screen.
 
 The shares add up to at most 1. So testing each variant at alpha times its share holds the
 family-wise error rate, provided that the screen is independent of the test.
@@ -12,55 +12,52 @@ import numpy as np
 Method = Literal["blended", "subset", "weighted", "expectation"]
 
 SCREEN_ALPHA = 0.05
-FIRST_BIN = 5
-N_BINS = 40
+# Bins have 5, 10, 20, ... places, and end at these ranks.
+BIN_PLACES = 5 * 2 ** np.arange(36)
+BIN_ENDS = np.cumsum(BIN_PLACES)
 # What `blended` spends on the screen. The rest is spread evenly, as in a plain scan.
 _SCREEN_SHARE = 0.1
 
 
+def screen_cuts(n_tested: int, screen_alpha: float) -> np.ndarray:
+    """The screen p-values that matter: the one to pass, then the one expected at each bin's end."""
+    return np.append(screen_alpha, np.minimum(BIN_ENDS / max(n_tested, 1), 1))
+
+
+def count_reaching(screen_neg_log10_p: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    """How many of these p-values, strongest first, are at or below each cut."""
+    return np.searchsorted(-screen_neg_log10_p, np.log10(cuts), side="right")
+
+
 @dataclass(frozen=True)
 class StepOne:
-    """What the thresholds need to know of the whole screen."""
+    """What the thresholds need to know of the whole screen.
+
+    An `expectation` bin holds whichever variants have the p-values that null variants of its ranks
+    would, so that strong main effects and their neighbours do not crowd others out of it.
+    """
 
     n_tested: int
-    n_passed: int  # with a screen p below the screen's alpha
-    bin_tests: np.ndarray  # at k: the (effective) number of tests in expectation bin k
+    n_passed: int
+    expectation_ends: np.ndarray  # the last rank in each bin
+    expectation_tests: np.ndarray  # the tests in each, fewer than its variants where LD is known
 
     @classmethod
-    def of(cls, screen_neg_log10_p: np.ndarray, screen_alpha: float = SCREEN_ALPHA) -> Self:
-        """Counts among these tested variants, with each as a test of its own."""
-        n_tested = len(screen_neg_log10_p)
-        bins = expectation_bin(screen_neg_log10_p, n_tested).astype(int)
-        n_passed = int(np.count_nonzero(screen_neg_log10_p > -np.log10(screen_alpha)))
-        return cls(n_tested, n_passed, np.bincount(bins, minlength=N_BINS))
+    def from_counts(cls, reaching: np.ndarray) -> Self:
+        """From the number of variants that reach each of `screen_cuts`."""
+        return cls(int(reaching[-1]), int(reaching[0]), reaching[1:], np.diff(reaching[1:], prepend=0))
 
-    def shares(
-        self, method: Method, rank: np.ndarray, screen_neg_log10_p: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The bin and the share of alpha of variants with these ranks (from 1) and screen p-values."""
+    def shares(self, method: Method, rank: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The bin and the share of alpha of the variants with these ranks. Both count from 1."""
         if method == "subset":  # Bonferroni in bin 1, which passed the screen, and nothing for bin 2
             passed = rank <= self.n_passed
             return 2 - passed, passed / max(self.n_passed, 1)
-        if method == "expectation":  # Kawaguchi et al. 2023
-            bins = expectation_bin(screen_neg_log10_p, self.n_tested).astype(int)
-            return bins, 0.5**bins / self.bin_tests[bins]
-        # Ionita-Laza et al. 2007. The last bin counts its empty places, so that no later rank gets more.
-        bins = rank_bin(rank).astype(int)
-        weighted = 0.5**bins / (FIRST_BIN * 2.0 ** (bins - 1))
+        if method == "expectation":
+            bins = 1 + np.searchsorted(self.expectation_ends, rank)
+            return bins, 0.5**bins / self.expectation_tests[bins - 1]
+        # The last bin counts its empty places too, so that no later rank gets more than an earlier one.
+        bins = 1 + np.searchsorted(BIN_ENDS, rank)
+        weighted = 0.5**bins / BIN_PLACES[bins - 1]
         if method == "weighted":
             return bins, weighted
         return bins, (1 - _SCREEN_SHARE) / max(self.n_tested, 1) + _SCREEN_SHARE * weighted
-
-
-def last_rank(bins: np.ndarray | int) -> np.ndarray:
-    """Where each bin ends. Bins have 5, 10, 20, ... places."""
-    return FIRST_BIN * (np.exp2(bins) - 1)
-
-
-def rank_bin(rank: np.ndarray) -> np.ndarray:
-    return np.maximum(np.ceil(np.log2(rank / FIRST_BIN + 1)), 1)
-
-
-def expectation_bin(screen_neg_log10_p: np.ndarray, n_tested: int) -> np.ndarray:
-    """The bin of the rank that a screen p-value is expected to have among null variants."""
-    return rank_bin(n_tested * 10.0**-screen_neg_log10_p)
