@@ -2,13 +2,14 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from distributed import Client, KilledWorker, as_completed
 
+from dgxe.engine.graph import Preflight, build_graph
 from dgxe.errors import DgxeError
 from dgxe.io.storage import redact
 
@@ -64,29 +65,47 @@ def survey(client: Client) -> list[tuple[int, int]]:
     return [resources for _, resources in workers.values()]
 
 
-def run(client: Client, graph: dict, keys: list, advance: Callable[[], Any]) -> list:
+def run(
+    client: Client,
+    function: Callable[..., Any],
+    arguments: Sequence[tuple],
+    preflight: Preflight,
+    advance: Callable[[], Any],
+) -> list:
     if not client.nthreads():
         logging.getLogger("dgxe").warning("The cluster has no workers yet; waiting for them.")
+    results: dict[int, Any] = {}
+    while missing := [number for number in range(len(arguments)) if number not in results]:
+        graph, keys = build_graph(function, [arguments[number] for number in missing], preflight)
+        try:
+            for position, result in _completions(client, graph, keys):
+                results[missing[position]] = result
+                advance()
+        except KilledWorker:
+            # Dask gives up on a task after a few deaths, which pre-emption alone can cause. We give up only
+            # when nothing at all was finished in between.
+            if not any(number in results for number in missing):
+                raise DgxeError(
+                    "Several workers in turn died on the same block, most likely for lack of memory. "
+                    f"Give them more memory for each thread. {_RESUME}"
+                ) from None
+        except (CancelledError, OSError) as error:
+            raise DgxeError(f"The connection to the Dask scheduler was lost. {_RESUME}") from error
+    return [results[number] for number in range(len(arguments))]
+
+
+def _completions(client: Client, graph: dict, keys: list) -> Iterator[tuple[int, Any]]:
     with warnings.catch_warnings():
-        # The null model is in the graph on purpose; see `Shared`.
-        warnings.filterwarnings("ignore", "Sending large graph")
+        warnings.filterwarnings("ignore", "Sending large graph")  # the null model is there on purpose
         futures = client.get(graph, keys, sync=False)
-    results = {}
     try:
         for batch in as_completed(futures, loop=client.loop).batches():
-            for future, result in zip(batch, client.gather(batch), strict=True):
-                results[future.key] = result
+            finished = [future for future in batch if future.status == "finished"]
+            for future, result in zip(finished, client.gather(finished), strict=True):
                 future.release()  # or the loss of its worker would have it computed again
-                advance()
-    except KilledWorker:
-        raise DgxeError(
-            "Several workers in turn died on one block, most likely for lack of memory. "
-            f"Give them more memory for each thread. {_RESUME}"
-        ) from None
-    except (CancelledError, OSError) as error:
-        raise DgxeError(f"The connection to the Dask scheduler was lost. {_RESUME}") from error
+                yield future.key[1], result
+            for future in set(batch).difference(finished):
+                yield future.key[1], future.result()
     finally:
-        if client.status == "running" and len(results) < len(keys):
-            with suppress(OSError):
-                client.cancel([future for future in futures if future.key not in results])
-    return [results[key] for key in keys]
+        for future in futures:  # the scheduler drops what nobody waits for
+            future.release()

@@ -12,7 +12,7 @@ import psutil
 from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_limits
 
-from dgxe.engine.graph import build_graph
+from dgxe.engine.graph import Preflight, build_graph
 from dgxe.engine.progress import progress_bar
 from dgxe.errors import DgxeError
 
@@ -64,7 +64,7 @@ def run_tasks(
     arguments: Sequence[tuple],
     compute: Compute,
     label: str,
-    preflight: Callable[[], None] | None = None,
+    preflight: Preflight = None,
     already_done: int = 0,
 ) -> list:
     """`function(*args)` for each of `arguments`, in order. `preflight` runs first in each process.
@@ -73,18 +73,17 @@ def run_tasks(
     """
     if not arguments:
         return []
-    graph, keys = build_graph(function, arguments, preflight)
     with (
-        progress_bar(label, already_done, already_done + len(keys), compute.progress) as advance,
+        progress_bar(label, already_done, already_done + len(arguments), compute.progress) as advance,
         threadpool_limits(1),  # on leaving, gives the user's own BLAS its threads back
     ):
         if compute.scheduler is None:
-            return _run_on_threads(graph, keys, compute.n_threads(), advance)
+            return _run_on_threads(*build_graph(function, arguments, preflight), compute.n_threads(), advance)
         from dgxe.engine import cluster
 
         with cluster.connect(compute.scheduler) as client:
             cluster.survey(client)
-            return cluster.run(client, graph, keys, advance)
+            return cluster.run(client, function, arguments, preflight, advance)
 
 
 def _run_on_threads(graph: dict, keys: list, threads: int, advance: Callable[[], Any]) -> list:

@@ -11,45 +11,72 @@ import dgxe
 from dgxe.errors import DgxeError
 from dgxe.io.storage import with_retries
 
+Preflight = Callable[[], None] | None
 
-class Deferred:
-    """An argument that is computed once, on a worker, and freed when no task needs it.
+
+class Shared:
+    """An argument that is sent to each worker once, not with each task.
 
     Tasks share it by being given the same object. It may lie inside tuples and lists.
     """
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+class Deferred:
+    """Like `Shared`, but computed once, on a worker, and freed when no task needs it."""
 
     def __init__(self, function: Callable[..., Any], *args: Any) -> None:
         self.function, self.args = function, args
 
 
-class Shared(Deferred):
-    """An argument that is sent to each worker once, not with each task.
+@dataclass(frozen=True, eq=False, repr=False)
+class _Common:
+    """What every task of a run needs.
 
-    It is a task and not scattered data, so that the scheduler can restore it when every worker is lost.
+    It is one key, because Dask queues tasks only if they have few dependencies, and else piles them on one
+    worker. It is a task and not scattered data, so that it survives the loss of every worker.
     """
 
-    def __init__(self, value: Any) -> None:
-        super().__init__(_Box(value).open)
+    run: str
+    version: str
+    preflight: Preflight
+    shared: list[Any]
+
+    def __call__(self) -> "_Common":
+        return self
+
+    def prepare_process(self) -> None:
+        if self.run in _prepared_runs:
+            return
+        if dgxe.__version__ != self.version:
+            raise DgxeError(
+                f"A worker has dgxe version {dgxe.__version__} and this client has version {self.version}. "
+                "Install the same version on the client, the scheduler and every worker."
+            )
+        if self.preflight:
+            with_retries(self.preflight)
+        threadpool_limits(1)  # Dask's threads fill the cores; BLAS threads would only fight them
+        _prepared_runs.add(self.run)
+
+
+_prepared_runs: set[str] = set()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _Box:
-    """Hides a value's size from Dask, which would crowd tasks onto the worker that has it, or spill it."""
+    """Hides a value's size from Dask, which would keep its tasks on one worker rather than copy it."""
 
     value: Any
-
-    def open(self) -> Any:
-        return self.value
 
 
 @dataclass(frozen=True)
 class _Slot:
-    """Stands for the task's dependency with this number."""
+    """Stands for the run's `Shared` with this number, or the task's `Deferred`."""
 
+    deferred: bool
     number: int
-
-
-_prepared_runs: set[str] = set()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,60 +85,50 @@ class _Task:
 
     function: Callable[..., Any]
     args: tuple
-    run: str
-    version: str
     boxed: bool
 
-    def __call__(self, preflight: _Box, *dependencies: _Box) -> Any:
-        if self.run not in _prepared_runs:  # here, so that it also reaches workers that join late
-            self._prepare_process(preflight.value)
-        args = _replace(self.args, _Slot, lambda slot: dependencies[slot.number].value)
+    def __call__(self, common: _Common, *boxes: _Box) -> Any:
+        common.prepare_process()  # in the task, so that it also reaches workers that join late
+        args = _replace(
+            self.args, _Slot, lambda s: boxes[s.number].value if s.deferred else common.shared[s.number]
+        )
         result = with_retries(self.function, *args)
         return _Box(result) if self.boxed else result
 
-    def _prepare_process(self, preflight: Callable[[], None] | None) -> None:
-        if dgxe.__version__ != self.version:
-            raise DgxeError(
-                f"A worker has dgxe version {dgxe.__version__} and this client has {self.version}. "
-                "Install the same version everywhere."
-            )
-        if preflight:
-            with_retries(preflight)
-        threadpool_limits(1)  # Dask's threads fill the cores; BLAS threads would only fight them
-        _prepared_runs.add(self.run)
-
 
 def build_graph(
-    function: Callable[..., Any], arguments: Sequence[tuple], preflight: Callable[[], None] | None
+    function: Callable[..., Any], arguments: Sequence[tuple], preflight: Preflight
 ) -> tuple[dict[Any, tuple], list[tuple[str, int]]]:
     """The graph, and the key of each call's result."""
     run = uuid.uuid4().hex
-    preflight_key = f"preflight-{run}"
-    graph: dict[Any, tuple] = {preflight_key: (_Box(_Box(preflight)).open,)}
-    shared_keys: dict[Deferred, tuple[str, int]] = {}
+    graph: dict[Any, tuple] = {}
+    common_key = f"shared-{run}"
+    shared: dict[Shared, _Slot] = {}
+    deferred_keys: dict[Deferred, tuple[str, int]] = {}
 
     def task(function: Callable[..., Any], args: tuple, boxed: bool) -> tuple:
-        args, needs = separate(args)
+        needs: dict[Deferred, _Slot] = {}
+        args = _replace(args, Shared, lambda value: shared.setdefault(value, _Slot(False, len(shared))))
+        args = _replace(args, Deferred, lambda need: needs.setdefault(need, _Slot(True, len(needs))))
         for need in needs:
-            if need not in shared_keys:
-                shared_keys[need] = key = (f"shared-{run}", len(shared_keys))
+            if need not in deferred_keys:
+                deferred_keys[need] = key = (f"model-{run}", len(deferred_keys))
                 graph[key] = task(need.function, need.args, boxed=True)
-        call = _Task(function, args, run, dgxe.__version__, boxed)
-        return (call, preflight_key, *(shared_keys[need] for need in needs))
+        return (_Task(function, args, boxed), common_key, *(deferred_keys[need] for need in needs))
 
     keys = [(f"block-{run}", number) for number in range(len(arguments))]
     for key, args in zip(keys, arguments, strict=True):
         graph[key] = task(function, tuple(args), boxed=False)
+    graph[common_key] = (_Common(run, dgxe.__version__, preflight, [value.value for value in shared]),)
     return graph, keys
 
 
-def separate(args: tuple) -> tuple[tuple, list[Deferred]]:
-    """A task's own arguments, with slots in place of the shared ones, and those shared ones."""
-    slots: dict[Deferred, _Slot] = {}
-    return _replace(args, Deferred, lambda need: slots.setdefault(need, _Slot(len(slots)))), list(slots)
+def own_arguments(args: tuple) -> tuple:
+    """What tells a task from the others."""
+    return _replace(args, Shared | Deferred, lambda _: None)
 
 
-def _replace(value: Any, kind: type, replacement: Callable[[Any], Any]) -> Any:
+def _replace(value: Any, kind: Any, replacement: Callable[[Any], Any]) -> Any:
     if isinstance(value, kind):
         return replacement(value)
     if not isinstance(value, tuple | list):

@@ -15,15 +15,15 @@ import xarray as xr
 from dask.base import tokenize
 
 from dgxe.engine.compute import Compute, run_tasks
-from dgxe.engine.graph import Shared, separate
+from dgxe.engine.graph import Preflight, Shared, own_arguments
 from dgxe.errors import DgxeError
 from dgxe.io.drafts import Draft, draft_store
 from dgxe.io.outputs import Output
 from dgxe.io.results import open_results, stamped, write_dataset
+from dgxe.io.storage import StorageError
 from dgxe.io.zarr_format import Array, numpy_type
 
 Values = dict[str, np.ndarray]
-Preflight = Callable[[], None] | None
 
 # One block's results, which every later reader must hold too, stay below this however many traits there are.
 _MOST_BLOCK_BYTES = 64 * 2**20
@@ -109,7 +109,7 @@ def scan_pieces(
     with draft_store(output.path, output.overwrite, attrs) as draft:
         if draft:
             calls = {
-                f"{number}-of-{len(arguments)}-{tokenize(separate(args)[0])}": args
+                f"{number}-of-{len(arguments)}-{tokenize(own_arguments(args))}": args
                 for number, args in enumerate(arguments)
             }
             _run_missing(partial(_write_piece, function), calls, draft, compute, label, preflight)
@@ -150,17 +150,20 @@ def _run_missing(
 def _check_paths(draft: Draft, preflight: Preflight) -> None:
     if preflight:
         preflight()
-    if not draft.is_current():
-        raise DgxeError(
-            f"A worker on {socket.gethostname()} cannot see the output {draft.store}. "
-            "Use a shared file system or a bucket, and give the workers its endpoint and credentials."
-        )
+    try:
+        if draft.is_current():
+            return
+        cause = "Use a shared file system or a bucket, with the same endpoint on every worker."
+    except StorageError as error:
+        cause = f"Workers need their own credentials. {error}"
+    raise DgxeError(f"A worker on {socket.gethostname()} cannot see the output {draft.store}. {cause}")
 
 
 def _write_rows(
     function: Callable[..., Values], arrays: list[Array], draft: Draft, name: str, *args: Any
 ) -> None:
-    values, files = function(*args), {}
+    values = function(*args)
+    files: dict[str, bytes] = {}
     for array in arrays:
         files |= array.chunk_file(int(name), values[array.name])
     draft.write_block(name, files)
@@ -168,11 +171,11 @@ def _write_rows(
 
 def _write_piece(function: Callable[..., Values], draft: Draft, name: str, *args: Any) -> None:
     # Text goes as fixed-width arrays: a pickle in a shared bucket would be code that anyone there can edit.
-    values = {key: np.asarray(value) for key, value in function(*args).items()}
+    values: dict[str, Any] = {
+        key: array.astype(str) if array.dtype == object else array for key, array in function(*args).items()
+    }
     piece = io.BytesIO()
-    np.savez_compressed(
-        piece, **{key: a.astype(str) if a.dtype == object else a for key, a in values.items()}
-    )
+    np.savez_compressed(piece, **values)
     draft.write_block(name, {}, piece.getvalue())
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -13,7 +14,7 @@ Key = tuple[int | slice | np.ndarray, ...]
 
 def lazy_variable(like: xr.Variable, dtype: np.dtype, fetch: Callable[[Key], np.ndarray]) -> xr.Variable:
     """`fetch` gets one index for each dimension, to be applied independently, as by `like[key]`."""
-    data = indexing.LazilyIndexedArray(_Fetched(like.shape, dtype, fetch))
+    data: Any = indexing.LazilyIndexedArray(_Fetched(like.shape, dtype, fetch))
     variable = xr.Variable(like.dims, indexing.MemoryCachedArray(indexing.CopyOnWriteArray(data)))
     variable.encoding["preferred_chunks"] = like.encoding.get("preferred_chunks", {})
     return variable

@@ -34,7 +34,7 @@ class StorageError(DgxeError):
 
 def redact(text: str) -> str:
     """The text without the user, password and query string of any URL in it."""
-    text = re.sub(r"(?<=://)(?:[^\s/@:]*:(?!\d+/)[^\s@]*|[^\s/]*)@", "", text)
+    text = re.sub(r"(?<=://)(?:[^\s/@:]*:(?!\d+/)\S*|[^\s/]*)@", "", text)
     return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", text)
 
 
@@ -80,9 +80,12 @@ def _log_retry(state: tenacity.RetryCallState) -> None:
 
 def locate(path: str | os.PathLike) -> tuple[fsspec.AbstractFileSystem, str]:
     """The file system of a path or URL, and the path within it."""
+    if re.match(r"(s3a?|gc?s)://.*@", url := os.fspath(path)) and redact(url) != url:
+        # These would take the keys for the bucket's name, and repeat that in their error.
+        raise DgxeError(f"The URL of {redact(url)} holds credentials. Put them in the environment instead.")
     try:
         # Other processes write here too, so a remembered listing would be wrong.
-        return fsspec.url_to_fs(os.fspath(path), use_listings_cache=False)
+        return fsspec.url_to_fs(url, use_listings_cache=False)
     except (ImportError, ValueError) as error:
         raise DgxeError(
             redact(f"Cannot use {path} ({error}). ")
