@@ -2,5 +2,18 @@
 
 from dgxe.simulate.cohort import Planted, demo_cohort
 from dgxe.simulate.genotypes import linked_genotypes
+from dgxe.simulate.power import power_study
+from dgxe.simulate.scenarios import SCENARIOS, Scenario, scenario, scenario_cohort
+from dgxe.simulate.thesis import thesis_study
 
-__all__ = ["Planted", "demo_cohort", "linked_genotypes"]
+__all__ = [
+    "SCENARIOS",
+    "Planted",
+    "Scenario",
+    "demo_cohort",
+    "linked_genotypes",
+    "power_study",
+    "scenario",
+    "scenario_cohort",
+    "thesis_study",
+]

@@ -5,7 +5,7 @@ near the fitted quantile can decide it, so those clearly below or above are summ
 """
 
 import numpy as np
-from scipy.linalg.lapack import dposv
+from scipy.linalg.lapack import dpotrf, dpotrs
 
 _GAP = 1e-10  # duality gap per person, for an outcome of unit scale
 _MAX_ITERATIONS = 100
@@ -72,7 +72,7 @@ def _interior_point(x: np.ndarray, y: np.ndarray, level: float) -> np.ndarray:
     """
     n = len(y)
     dual = np.array([[1 - level], [level]]).repeat(n, axis=1)
-    fit = _solve(x.T @ x, x.T @ y)
+    fit = dpotrs(_cholesky(x), y @ x)[0]
     signs = np.array([[1.0], [-1.0]])
     parts = np.maximum(signs * (x @ fit - y), 0)
     parts += np.median(parts.sum(axis=0)) + 1e-3
@@ -82,12 +82,11 @@ def _interior_point(x: np.ndarray, y: np.ndarray, level: float) -> np.ndarray:
             break
         ratio = parts / dual
         weights = 1 / (ratio[0] + ratio[1])
-        scaled = x * np.sqrt(weights)[:, None]
-        gram = scaled.T @ scaled
+        factor = _cholesky(x * np.sqrt(weights)[:, None])
         target = -parts
         for predictor in (True, False):
             pull = target[0] - target[1]
-            fit_step = _solve(gram, (weights * pull) @ x)
+            fit_step = dpotrs(factor, (weights * pull) @ x)[0]
             dual_step = signs * (weights * (pull - x @ fit_step))
             parts_step = target - ratio * dual_step
             dual_length, parts_length = _step_length(dual, dual_step), _step_length(parts, parts_step)
@@ -106,6 +105,9 @@ def _step_length(values: np.ndarray, step: np.ndarray) -> float:
     return 0.9995 / max(0.9995, -(step / values).min())
 
 
-def _solve(gram: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """The tiny ridge settles directions that the rows leave free, as with a rare category."""
-    return dposv(gram + 1e-14 * gram.trace() * np.eye(len(gram)), right)[1]
+def _cholesky(rows: np.ndarray) -> np.ndarray:
+    """Of rows' rows. The tiny ridge settles directions that the rows leave free, as with a rare category."""
+    gram = rows.T @ rows
+    diagonal = gram.reshape(-1)[:: len(gram) + 1]
+    diagonal += 1e-14 * diagonal.sum()
+    return dpotrf(gram)[0]

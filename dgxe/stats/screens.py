@@ -43,7 +43,6 @@ class Screens:
         options: ScreenOptions,
         inference: Inference,
         null: NullModel,
-        outcome: np.ndarray,
         exposures: np.ndarray,
         columns: Columns,
     ) -> None:
@@ -68,7 +67,7 @@ class Screens:
             )
 
     def test(self, sums: Sums, moments: Moments, variants: Variants, counts: AlleleCounts) -> Values:
-        """Values keyed by result variable and labels, such as ("neg_log10_p", "quail") or ("beta", "quail")."""
+        """Values keyed by result variable and labels, such as ("beta", "quail")."""
         plain = replace(moments, meat=None)
         values: Values = {
             ("screen_neg_log10_p", "marginal"): (
