@@ -1,0 +1,69 @@
+"""The flags that say who is analysed, and with which model."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dgxe.cli.options import CommaList, given, group
+
+if TYPE_CHECKING:
+    from dgxe.design import Design
+
+_TRANSFORM = click.Choice(["rint", "log"])
+
+
+def _missing_codes(
+    ctx: click.Context, param: click.Parameter, items: tuple[str, ...]
+) -> dict[str, list[str]]:
+    declared: dict[str, list[str]] = {}
+    for item in items:
+        names, equals, codes = item.rpartition("=")
+        if not equals:
+            raise click.BadParameter(f"{item!r} names no column. Write, for example, alcohol=-1,-3")
+        for name in CommaList().convert(names, param, ctx):
+            declared.setdefault(name, []).extend(
+                [] if codes == "none" else CommaList().convert(codes, param, ctx)
+            )
+    return declared
+
+
+design_options = group(
+    click.option("--pheno", "table", required=True, metavar="FILE", help="Phenotype table: text or Parquet."),
+    click.option("--pheno-name", "traits", required=True, type=CommaList(), help="Traits."),
+    click.option("--exposure", type=CommaList(), help="Exposure; several are tested jointly."),
+    click.option("--covar", "covariate_table", metavar="FILE", help="Covariate table, if separate."),
+    click.option(
+        "--covar-name", "covariates", type=CommaList(), help="Covariates.  [default: all in --covar]"
+    ),
+    click.option(
+        "--interaction-covar",
+        "interaction_covariates",
+        type=CommaList(),
+        help="Covariates whose interaction with the genotype is adjusted for but not tested.",
+    ),
+    click.option("--categorical", type=CommaList(), help="Columns whose numbers stand for categories."),
+    click.option("--id-column", metavar="NAME", help="Column of sample IDs, if not IID, eid or the like."),
+    click.option(
+        "--missing-codes",
+        multiple=True,
+        callback=_missing_codes,
+        metavar="COLUMNS=CODES",
+        help="Values that mean missing, as in alcohol=-1,-3; `none` keeps every number. Repeatable.",
+    ),
+    click.option("--keep", metavar="FILE", help="Analyse only these people: IID or FID IID lines."),
+    click.option("--remove", metavar="FILE", help="Leave these people out."),
+    click.option(
+        "--trait-transform", type=_TRANSFORM, help="Rank-inverse-normal or log transform of traits."
+    ),
+    click.option("--exposure-transform", type=_TRANSFORM, help="The same for numeric exposures."),
+    click.option("--pred", "predictions", metavar="FILE", help="regenie's *_pred.list, used as an offset."),
+)
+
+
+def pop_design(options: dict[str, Any]) -> "Design":
+    """Take the design's flags out of a command's options, and build it."""
+    from inspect import signature
+
+    from dgxe.design import make_design
+
+    return make_design(**given({name: options.pop(name) for name in signature(make_design).parameters}))

@@ -1,0 +1,208 @@
+"""make_design: from tables and options to a Design."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from typing import get_args
+
+import numpy as np
+
+from dgxe.design.cells import read_column
+from dgxe.design.columns import Code, Column, polarity
+from dgxe.design.matching import Design
+from dgxe.design.people import IdList, People, join, listed_people, nobody_in_common, table_people
+from dgxe.design.terms import Transform
+from dgxe.errors import DgxeError
+from dgxe.io.predictions import read_predictions
+from dgxe.io.tables import Table, TableSource, no_such_column, read_table
+from dgxe.io.text import FilePath
+
+log = logging.getLogger("dgxe")
+
+MAX_TRAITS = 1000
+MAX_COVARIATE_COLUMNS = 1000
+MAX_EXPOSURE_COLUMNS = 50
+
+Names = str | Iterable[str] | None
+MissingCodes = Mapping[str, Code | Iterable[Code]]
+
+
+def make_design(
+    table: TableSource,
+    *,
+    traits: Names,
+    exposure: Names = None,
+    covariates: Names = (),
+    covariate_table: TableSource | None = None,
+    interaction_covariates: Names = (),
+    categorical: Names = (),
+    id_column: str | None = None,
+    missing_codes: MissingCodes | None = None,
+    keep: IdList | None = None,
+    remove: IdList | None = None,
+    trait_transform: Transform | None = None,
+    exposure_transform: Transform | None = None,
+    predictions: FilePath | None = None,
+) -> Design:
+    """Say which columns of a phenotype table a scan uses, and how.
+
+    Parameters
+    ----------
+    table
+        A text or Parquet file, or a DataFrame, with one row a person. It is joined to the genotypes by ID.
+    traits
+        One column or several. A trait with two values is binary.
+    exposure
+        One column, or several that are tested jointly. None gives a scan without interaction tests.
+    covariates, covariate_table
+        Columns of either table. With a covariate table and no names, all its columns are used.
+    interaction_covariates
+        Columns whose interaction with the genotype is adjusted for but not tested.
+    categorical
+        Columns of numbers that stand for categories. Columns of words need no mention.
+    id_column
+        The column of sample IDs, if it is not IID, eid, participant.eid, sampleid or person_id.
+    missing_codes
+        Per column, the numbers or words that mean missing, as in ``{"alcohol": [-1, -3]}``.
+        An empty list says that every number in the column is a value.
+    keep, remove
+        A file of ``IID`` or ``FID IID`` lines, or a collection of IDs.
+    trait_transform, exposure_transform
+        "rint" (rank-inverse-normal) or "log", among the people analysed. Binary and categorical
+        columns stay as they are.
+    predictions
+        The ``*_pred.list`` of regenie's step 1, whose predictions become an offset.
+    """
+    traits, exposure, covariates = _names(traits), _names(exposure), _names(covariates)
+    adjusted, categorical = _names(interaction_covariates), _names(categorical)
+    declared = _declared_codes(missing_codes)
+    for transform in (trait_transform, exposure_transform):
+        if transform is not None and transform not in get_args(Transform):
+            raise DgxeError(f"there is no transform {transform!r}. Choose rint or log")
+    _check_limit(len(traits), MAX_TRAITS, "traits", "Scan them in several runs")
+    _check_limit(len(covariates), MAX_COVARIATE_COLUMNS, "covariate columns", "Use fewer")
+
+    tables = [read_table(table, [*traits, *exposure, *adjusted, *covariates], id_column=id_column)]
+    if covariate_table is not None:
+        names = [*exposure, *adjusted, *covariates]
+        limit = None if covariates else MAX_COVARIATE_COLUMNS
+        tables.append(read_table(covariate_table, names, id_column=id_column, all_up_to=limit))
+        covariates = covariates or [
+            name for name in tables[1].columns if name not in (*traits, *exposure, *adjusted)
+        ]
+    regressors = [*exposure, *adjusted, *covariates]
+    _check_roles(traits, exposure, adjusted, regressors)
+    _check_options(tables, [*traits, *regressors], [*categorical, *declared])
+
+    people = table_people(tables[0])
+    columns = _read_columns(tables, people, traits, regressors, categorical, declared)
+    chosen = [tuple(columns[name] for name in names) for names in (traits, exposure, adjusted, covariates)]
+    _check_limit(_width(*chosen[1], *chosen[2]), MAX_EXPOSURE_COLUMNS, "exposure columns", "Merge categories")
+    _check_limit(_width(*chosen[3]), MAX_COVARIATE_COLUMNS, "covariate columns", "Merge categories")
+    for role, column in (
+        *(("trait", column) for column in chosen[0]),
+        *(("exposure", column) for column in chosen[1]),
+    ):
+        if np.nanmin(column.values) == np.nanmax(column.values):
+            raise DgxeError(f"{role} {column.name!r} is constant. Check its coding, or choose another column")
+    return Design(
+        people=people,
+        traits=chosen[0],
+        binary=tuple(_is_binary(trait, trait.name in declared) for trait in chosen[0]),
+        exposures=chosen[1],
+        interaction_covariates=chosen[2],
+        covariates=chosen[3],
+        trait_transform=trait_transform,
+        exposure_transform=exposure_transform,
+        keep=None if keep is None else listed_people(keep, "the keep list"),
+        remove=None if remove is None else listed_people(remove, "the remove list"),
+        predictions={} if predictions is None else read_predictions(predictions, traits),
+    )
+
+
+def _names(names: Names) -> list[str]:
+    return (
+        [] if names is None else [names] if isinstance(names, str) else list(dict.fromkeys(map(str, names)))
+    )
+
+
+def _declared_codes(missing_codes: MissingCodes | None) -> dict[str, list[Code]]:
+    if missing_codes is not None and not isinstance(missing_codes, Mapping):
+        raise DgxeError("missing codes are declared per column, as in missing_codes={'alcohol': [-1, -3]}")
+    return {
+        name: [
+            code if isinstance(code, str) else float(code)
+            for code in (codes if isinstance(codes, Iterable) and not isinstance(codes, str) else [codes])
+        ]
+        for name, codes in (missing_codes or {}).items()
+    }
+
+
+def _check_limit(count: int, limit: int, what: str, remedy: str) -> None:
+    if count > limit:
+        raise DgxeError(f"{count:,} {what} are asked for, and the limit is {limit:,}. {remedy}")
+
+
+def _width(*columns: Column) -> int:
+    return sum(len(column.levels) - 1 if column.levels else 1 for column in columns)
+
+
+def _check_roles(traits: list[str], exposures: list[str], adjusted: list[str], regressors: list[str]) -> None:
+    if not traits:
+        raise DgxeError("no trait is named. Name one with --pheno-name")
+    if adjusted and not exposures:
+        raise DgxeError("interaction covariates need an exposure to test. Name one with --exposure")
+    for name in traits:
+        if name in regressors:
+            raise DgxeError(f"{name!r} is both a trait and an exposure or covariate. Give it one role")
+
+
+def _check_options(tables: list[Table], used: list[str], mentioned: list[str]) -> None:
+    """A misspelt name in an option would otherwise leave the option unapplied."""
+    header = [name for table in tables for name in table.header]
+    for name in [*used, *mentioned]:
+        if not any(name in table.columns for table in tables) and (name in used or name not in header):
+            raise no_such_column(name, " or ".join(table.name for table in tables), header)
+
+
+def _read_columns(
+    tables: list[Table],
+    people: People,
+    traits: list[str],
+    regressors: list[str],
+    categorical: Sequence[str],
+    declared: dict[str, list[Code]],
+) -> dict[str, Column]:
+    """Each column in the phenotype table's rows. The covariate table has the first claim, as in PLINK."""
+    rows = None
+    if len(tables) > 1:
+        others = table_people(tables[1])
+        rows = join(people, others)
+        if (rows < 0).all():
+            raise nobody_in_common(people, others)
+    columns = {}
+    for name in dict.fromkeys([*traits, *regressors]):
+        table = tables[-1] if name in regressors and name in tables[-1].columns else tables[0]
+        if name not in table.columns:
+            raise no_such_column(name, table.name, table.header)
+        column = read_column(table, name, name in categorical, declared.get(name))
+        columns[name] = column if table is tables[0] or rows is None else column.take(rows)
+    return columns
+
+
+def _is_binary(trait: Column, has_declared_codes: bool) -> bool:
+    if trait.two_values():
+        if trait.levels and len(set(map(polarity, trait.levels))) == 1 and not trait.levels[0].isdigit():
+            log.warning("%s: %r is taken as the control and %r as the case", trait.name, *trait.levels)
+        return True
+    if trait.levels:
+        raise DgxeError(
+            f"trait {trait.name!r} has {len(trait.levels)} categories, such as "
+            f"{', '.join(map(repr, trait.levels[:4]))}, but a trait is a number or has two. "
+            f"Declare those that mean missing with --missing-codes {trait.name}=WORD"
+        )
+    if not has_declared_codes and (np.isin(trait.values, (0, 1, 2)) | np.isnan(trait.values)).all():
+        raise DgxeError(
+            f"trait {trait.name!r} holds 0, 1 and 2, which in PLINK mean missing, control and case. If they do, "
+            f"add --missing-codes {trait.name}=0; if it is a quantity, add --missing-codes {trait.name}=none"
+        )
+    return False

@@ -1,0 +1,171 @@
+"""From a table's cells to a Column: numbers, decimal commas, words and stray words."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dgxe.design.codes import missing_numbers
+from dgxe.design.columns import MAX_LEVELS, Code, Column, polarity
+from dgxe.errors import DgxeError
+from dgxe.io.tables import MISSING, Table
+
+_NUMBER = r"(?i)^[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity)$"
+_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+# More levels than this that hold no letter but a unit's are dates or measurements.
+_MAX_MEASURED_LEVELS = 20
+_MEASURED = r"^[^\pL]*\d[^\pL]*\pL{0,5}$"
+
+
+def read_column(table: Table, name: str, categorical: bool, declared: Sequence[Code] | None) -> Column:
+    """`declared` lists the column's own missing codes; None means that the user said nothing."""
+    cells, order = table.columns[name], []
+    if pa.types.is_dictionary(cells.type):  # a pandas Categorical: its first category is the baseline
+        order = cells.dictionary.cast(pa.string()).to_pylist()
+        cells, categorical = cells.dictionary_decode(), True
+    reader = _Reader(table, name)
+    declared_words = [code for code in declared or () if isinstance(code, str)]
+    numbers, words = reader.parse(cells, declared_words)
+    if np.isinf(numbers).any():
+        raise reader.error(np.isinf(numbers), "which is infinite. Correct it, or write NA")
+    codes = missing_numbers(numbers, declared, table, name)
+    coded = np.isin(numbers, codes)
+    column = Column(
+        name, np.where(coded, np.nan, numbers), None, tuple(dict.fromkeys([*(declared or codes)]))
+    )
+    if words is not None:
+        words = pc.if_else(coded, None, words)
+        if not categorical:
+            reader.check_unmixed(column.values, words)
+        column = reader.categories(column, words, order, checked=not categorical)
+    elif categorical:
+        labels = pa.array(column.values + 0.0, from_pandas=True).cast(pa.string())
+        order = order or pa.array(np.unique(column.values) + 0.0).cast(pa.string()).to_pylist()
+        column = reader.categories(column, labels, order, checked=False)
+    if np.isnan(column.values).all():
+        raise DgxeError(f"{table.name}: column {name!r} is missing in every row. Choose another column")
+    return column
+
+
+@dataclass(frozen=True)
+class _Reader:
+    table: Table
+    name: str
+
+    def error(self, rows: np.ndarray, cause: str) -> DgxeError:
+        row = int(np.argmax(rows))
+        cell = self.table.columns[self.name][row].as_py()
+        return DgxeError(
+            f"{self.table.name}, {self.table.place(row)}: column {self.name!r} holds {str(cell)[:60]!r}, {cause}"
+        )
+
+    def parse(self, cells: pa.Array, missing: list[str]) -> tuple[np.ndarray, pa.Array | None]:
+        """The cells that are numbers, and all cells as text if any is not one."""
+        if pa.types.is_temporal(cells.type) or pa.types.is_nested(cells.type):
+            raise DgxeError(
+                f"{self.table.name}: column {self.name!r} holds {cells.type}. Turn it into numbers or words"
+            )
+        if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
+            return _floats(cells), None
+        cells = cells.cast(pa.string())
+        try:
+            numbers = _floats(cells)
+        except pa.ArrowInvalid:
+            return self._parse_loosely(cells, missing)
+        if _marks(cells[:1000], ".") == {"unclear"} and self._table_has_decimal(","):
+            raise self.error(_matches(cells, _THOUSANDS), _UNCLEAR)
+        return numbers, None
+
+    def _parse_loosely(self, cells: pa.Array, missing: list[str]) -> tuple[np.ndarray, pa.Array | None]:
+        encoded = cells.dictionary_encode()
+        words = pc.utf8_trim_whitespace(encoded.dictionary)
+        words = pc.if_else(pc.is_in(words, pa.array([*MISSING, *missing])), None, words)
+        signed = pc.replace_substring(words, "\N{MINUS SIGN}", "-")
+        numeric = pc.if_else(_matches(signed, _NUMBER), signed, None)
+        commas = _marks(numeric, ",")
+        if commas and not self._commas_are_decimal(commas, numeric):
+            raise self.error(_matches(numeric.take(encoded.indices), ","), _UNCLEAR)
+        numbers = _floats(pc.replace_substring(numeric, ",", ".").take(encoded.indices))
+        return numbers, words.take(encoded.indices) if numeric.null_count > words.null_count else None
+
+    def _commas_are_decimal(self, commas: set[str], numeric: pa.Array) -> bool:
+        if _marks(numeric, "."):
+            return False
+        if "decimal" in commas:
+            return True
+        return not self._table_has_decimal(".") and (
+            self.table.separator == ";" or self._table_has_decimal(",")
+        )
+
+    def _table_has_decimal(self, mark: str) -> bool:
+        text = (cells for cells in self.table.columns.values() if pa.types.is_string(cells.type))
+        return any("decimal" in _marks(cells[:1000], mark) for cells in text)
+
+    def check_unmixed(self, numbers: np.ndarray, words: pa.Array) -> None:
+        """Numbers among words pass only as one or two rare levels, as in 0, 1-2, 3+."""
+        is_number = ~np.isnan(numbers)
+        is_word = words.is_valid().to_numpy(zero_copy_only=False) & ~is_number
+        if is_number.sum() >= is_word.sum() or len(np.unique(numbers[is_number])) > 2:
+            raise self.error(
+                is_word,
+                f"which is not a number like the others. Correct it, or declare it with --missing-codes "
+                f"{self.name}=WORD; if the column holds categories, add --categorical {self.name}",
+            )
+
+    def categories(self, column: Column, words: pa.Array, order: list[str], checked: bool) -> Column:
+        encoded = words.dictionary_encode()
+        if len(encoded.dictionary) > MAX_LEVELS:
+            raise self.error(
+                _matches(words, ""),
+                f"one of {len(encoded.dictionary):,} categories, and the limit is {MAX_LEVELS:,}. "
+                "Merge categories, or write the column as plain numbers",
+            )
+        labels = [_spelling(word) for word in encoded.dictionary.to_pylist()]
+        if checked:
+            self._check_labels(encoded.dictionary, words)
+        rank = {label: at for at, label in enumerate(order)}
+        levels = sorted(
+            set(labels), key=lambda word: (rank.get(word, 0), polarity(word), word.casefold(), word)
+        )
+        numbers = np.array([*map(levels.index, labels), np.nan])
+        return replace(column, values=numbers[encoded.indices.fill_null(-1).to_numpy()], levels=tuple(levels))
+
+    def _check_labels(self, labels: pa.Array, words: pa.Array) -> None:
+        remedy = f"or, if these are categories, add --categorical {self.name}"
+        if _matches(labels, _MEASURED).sum() > _MAX_MEASURED_LEVELS:
+            cause = f"which is not a plain number. Remove units, dates and thousands separators {remedy}"
+            raise self.error(_matches(words, _MEASURED), cause)
+        first: dict[str, str] = {}
+        for word in labels.to_pylist():
+            other = first.setdefault(_spelling(word).casefold(), _spelling(word))
+            if other != _spelling(word):
+                rows = pc.equal(words, word).fill_null(False).to_numpy(zero_copy_only=False)
+                raise self.error(rows, f"and elsewhere {other!r}. Spell it one way {remedy}")
+
+
+_UNCLEAR = (
+    "in which the mark could be a decimal one or separate thousands. "
+    "Save the table with decimal points and no thousands separators"
+)
+
+
+def _floats(cells: pa.Array) -> np.ndarray:
+    return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def _matches(cells: pa.Array, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def _marks(cells: pa.Array, mark: str) -> set[str]:
+    """How numbers use this mark: as a "decimal" one, or "unclear", as in 1,234."""
+    marked = cells.filter(pc.match_substring(cells, mark))
+    unclear = _matches(marked.filter(_matches(marked, _NUMBER)), _THOUSANDS)
+    return {use for use, found in (("unclear", unclear.any()), ("decimal", not unclear.all())) if found}
+
+
+def _spelling(word: str) -> str:
+    return word.lower() if word.lower() in ("true", "false") else unicodedata.normalize("NFC", word)

@@ -1,0 +1,80 @@
+"""The people analysed for a group of traits, and their model."""
+
+import logging
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dgxe.design.null_columns import Regressor, exposure_regressors, full_additions, independent_matrix
+from dgxe.design.offsets import Offsets
+from dgxe.design.terms import Exposure, Trait
+from dgxe.schema import Adjust
+
+log = logging.getLogger("dgxe")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cohort:
+    """`columns` holds ascending positions in a genotype block; every array here is in that order.
+
+    A binary trait has a cohort to itself, because its number of cases limits its null model.
+    """
+
+    columns: np.ndarray
+    traits: tuple[Trait, ...]
+    exposures: tuple[Exposure, ...]
+    interaction_covariates: tuple[Exposure, ...]
+    covariates: tuple[Regressor, ...]
+    record: dict[str, Any]
+    offsets: dict[str, Offsets] = field(default_factory=dict)
+
+    def null_matrix(self, adjust: Adjust, extra: np.ndarray | None = None) -> tuple[np.ndarray, list[str]]:
+        """The null model's standardised, independent columns, and their names.
+
+        In order: intercept, exposures, interaction covariates, `extra`, covariates and, with "full",
+        each exposure's curvature and its products with the covariates.
+        """
+        regressors = exposure_regressors((*self.exposures, *self.interaction_covariates))
+        if extra is not None:
+            regressors += [Regressor(f"basis{k}", "basis", values) for k, values in enumerate(extra.T, 1)]
+        regressors += self.covariates
+        if adjust == "full" and self.exposures:
+            regressors += self._additions
+        matrix, kept = independent_matrix(regressors, len(self.columns))
+        return matrix, ["intercept", *(regressors[at].name for at in np.flatnonzero(kept))]
+
+    def offset(self, trait: Trait, chromosome: str | None) -> np.ndarray | float:
+        """The trait's prediction from all other chromosomes, or 0 without predictions."""
+        return self.offsets[trait.name].on(chromosome) if self.offsets else 0.0
+
+    def account(self) -> dict[str, Any]:
+        """Who was dropped and why, and how each column was coded. It holds no per-person value."""
+        return deepcopy(self.record)
+
+    @cached_property
+    def _additions(self) -> list[Regressor]:
+        cases = self.traits[0].values == 1 if self.traits[0].binary else None
+        covariates = [*exposure_regressors(self.interaction_covariates), *self.covariates]
+        added, left_out = full_additions(self.exposures, covariates, cases)
+        if left_out:
+            log.warning(
+                "%s: the null model leaves out %d of its %d curvature and product columns, for which there "
+                "are too few people or cases: %s",
+                some(self.traits),
+                len(left_out),
+                len(left_out) + len(added),
+                some(left_out),
+            )
+        return added
+
+    def __repr__(self) -> str:
+        return f"<Cohort of {len(self.columns):,} people for {some(self.traits)}>"
+
+
+def some(items: Sequence[str] | Sequence[Trait], limit: int = 8) -> str:
+    names = [item if isinstance(item, str) else item.name for item in items]
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")

@@ -1,0 +1,233 @@
+"""A study's design, and its join with a list of genotyped samples."""
+
+import hashlib
+import html
+import json
+import logging
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dgxe.design.cohort import Cohort, some
+from dgxe.design.columns import Column
+from dgxe.design.encoding import encode_cohort
+from dgxe.design.offsets import locate_predictions, make_offsets
+from dgxe.design.people import People, join, nobody_in_common
+from dgxe.design.terms import Transform
+from dgxe.io.predictions import Predictions
+
+if TYPE_CHECKING:
+    from dgxe.io.genotypes import Samples
+
+log = logging.getLogger("dgxe")
+
+# Each reason for leaving people out, with the mask of those whom it lets pass.
+Hurdles = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Design:
+    """Traits, exposures and covariates, one row a person. `make_design` builds it."""
+
+    people: People
+    traits: tuple[Column, ...]
+    binary: tuple[bool, ...]
+    exposures: tuple[Column, ...]
+    interaction_covariates: tuple[Column, ...]
+    covariates: tuple[Column, ...]
+    trait_transform: Transform | None
+    exposure_transform: Transform | None
+    keep: People | None
+    remove: People | None
+    predictions: dict[str, Predictions]
+
+    @property
+    def trait_names(self) -> tuple[str, ...]:
+        return tuple(trait.name for trait in self.traits)
+
+    @property
+    def has_predictions(self) -> bool:
+        return bool(self.predictions)
+
+    def match(self, samples: "Samples") -> list[Cohort]:
+        """Join by ID: one Cohort for each group of traits with the same complete cases."""
+        genotyped = People.of("the genotypes", samples.sample_id, samples.family_id)
+        rows = join(genotyped, self.people)
+        if (rows < 0).all():
+            raise nobody_in_common(genotyped, self.people)
+        shared = self._hurdles(genotyped, rows)
+        predicted = self._locate_predictions(genotyped, rows)
+        groups: dict[tuple[bytes, str | None], tuple[Hurdles, list[int]]] = {}
+        for index, trait in enumerate(self.traits):
+            hurdles = {**shared, "missing trait": ~np.isnan(trait.values)[rows]}
+            if predicted:
+                hurdles["no prediction"] = predicted[trait.name] >= 0
+            analysed = np.logical_and.reduce(list(hurdles.values()))
+            key = (np.packbits(analysed).tobytes(), trait.name if self.binary[index] else None)
+            groups.setdefault(key, (hurdles, []))[1].append(index)
+        return [self._cohort(indices, hurdles, rows, predicted) for hurdles, indices in groups.values()]
+
+    def describe(self) -> dict[str, Any]:
+        """The columns and how they were read, as JSON. It holds no ID and no per-person value."""
+        columns = (*self.traits, *self._regressors)
+        return {
+            "n_rows": self.people.count,
+            "traits": list(self.trait_names),
+            "binary": list(self.binary),
+            "codings": {
+                trait.name: {"control": trait.label(two[0]), "case": trait.label(two[1])}
+                for trait in self.traits
+                if (two := trait.two_values())
+            },
+            "exposures": [column.name for column in self.exposures],
+            "interaction_covariates": [column.name for column in self.interaction_covariates],
+            "covariates": [column.name for column in self.covariates],
+            "n_levels": {column.name: len(column.levels) for column in self._regressors if column.levels},
+            "missing_codes": {
+                column.name: list(column.missing_codes) for column in columns if column.missing_codes
+            },
+            "trait_transform": self.trait_transform,
+            "exposure_transform": self.exposure_transform,
+            "n_keep": None if self.keep is None else self.keep.count,
+            "n_remove": None if self.remove is None else self.remove.count,
+            "predictions": self.has_predictions,
+        }
+
+    def fingerprint(self) -> str:
+        """A digest of all that the results depend on. File names and row order do not enter it."""
+        columns = (*self.traits, *self._regressors)
+        digest = hashlib.sha256(json.dumps([self.describe(), [column.levels for column in columns]]).encode())
+
+        def add_sorted(ids: pa.Array) -> np.ndarray:
+            order = pc.sort_indices(ids).to_numpy()[: len(ids) - ids.null_count]
+            digest.update("\n".join(ids.take(order).to_pylist()).encode() + b"\0")
+            return order
+
+        order = add_sorted(self.people.full_id())
+        for column in columns:
+            digest.update(column.values[order])
+        for listed in (self.keep, self.remove):
+            if listed is not None:
+                add_sorted(listed.full_id())
+        for predictions in self.predictions.values():
+            digest.update(" ".join(predictions.chromosomes).encode())
+            digest.update(predictions.values.take(add_sorted(predictions.ids), axis=1))
+        return digest.hexdigest()
+
+    @property
+    def _regressors(self) -> tuple[Column, ...]:
+        return (*self.exposures, *self.interaction_covariates, *self.covariates)
+
+    def _hurdles(self, genotyped: People, rows: np.ndarray) -> Hurdles:
+        hurdles = {"withdrawn or deselected": genotyped.sample_id.is_valid().to_numpy(zero_copy_only=False)}
+        if self.keep is not None:
+            hurdles["not in the keep list"] = kept = join(genotyped, self.keep) >= 0
+            if not kept.any():
+                raise nobody_in_common(genotyped, self.keep)
+        if self.remove is not None:
+            hurdles["in the remove list"] = stay = join(genotyped, self.remove) < 0
+            if stay.all() and self.remove.count:
+                log.warning("None of the %d IDs in the remove list is in the genotypes", self.remove.count)
+        hurdles["not in the phenotype table"] = rows >= 0
+        for column in self._regressors:
+            if (missing := np.isnan(column.values)).any():
+                hurdles[f"missing {column.name}"] = ~missing[rows] & hurdles.get(
+                    f"missing {column.name}", True
+                )
+        return hurdles
+
+    def _locate_predictions(self, genotyped: People, rows: np.ndarray) -> dict[str, np.ndarray]:
+        if not self.predictions:
+            return {}
+        # Where neither file has an FID, regenie was given 0 or the IID again.
+        family_ids = [pa.repeat("0", len(genotyped)), genotyped.sample_id]
+        if self.people.family_id is not None:
+            family_ids.insert(0, self.people.family_id.take(pa.array(rows, mask=rows < 0)))
+        family_ids.insert(0, genotyped.family_id)
+        return {
+            name: locate_predictions(source, genotyped, family_ids)
+            for name, source in self.predictions.items()
+        }
+
+    def _cohort(
+        self, indices: list[int], hurdles: Hurdles, rows: np.ndarray, predicted: dict[str, np.ndarray]
+    ) -> Cohort:
+        analysed, dropped = np.ones(len(rows), dtype=bool), {}
+        for reason, passes in hurdles.items():
+            if count := int(np.count_nonzero(analysed & ~passes)):
+                dropped[reason] = count
+            analysed &= passes
+        columns = np.flatnonzero(analysed)
+        record = {
+            "n": len(columns),
+            "n_genotyped": len(rows),
+            "n_not_genotyped": self.people.count - int(np.count_nonzero(rows >= 0)),
+            "dropped": dropped,
+        }
+        cohort = encode_cohort(self, indices, columns, rows[columns], record)
+        if not predicted:
+            return cohort
+        null = cohort.null_matrix("linear")[0]
+        offsets = {
+            trait.name: make_offsets(
+                self.predictions[trait.name], predicted[trait.name][columns], trait, null
+            )
+            for trait in cohort.traits
+        }
+        scales = {name: offset.scale for name, offset in offsets.items()}
+        for name, scale in scales.items():
+            log.info("%s: predictions are an offset, multiplied by %.4g", name, scale)
+        return replace(cohort, offsets=offsets, record={**cohort.record, "prediction_scales": scales})
+
+    def _summary(self) -> list[tuple[str, ...]]:
+        rows = [("role", "column", "type", "missing")]
+        for role, columns, transform in (
+            ("trait", self.traits, self.trait_transform),
+            ("exposure", self.exposures, self.exposure_transform),
+            ("interaction covariate", self.interaction_covariates, None),
+            ("covariate", self.covariates, None),
+        ):
+            for column in columns:
+                rows.append(
+                    (role, column.name, _kind(column, transform), f"{np.isnan(column.values).sum():,}")
+                )
+        return list(rows)
+
+    def _title(self) -> str:
+        lists = {"keep": self.keep, "remove": self.remove}
+        notes = [f"{listed.count:,} IDs to {verb}" for verb, listed in lists.items() if listed is not None]
+        return ", ".join(
+            [f"Design of {self.people.count:,} people", *notes, *["predictions"] * self.has_predictions]
+        )
+
+    def __repr__(self) -> str:
+        rows = self._summary()
+        widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+        return "\n".join(
+            [self._title(), *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
+        )
+
+    def _repr_html_(self) -> str:
+        def line(row: tuple[str, ...], tag: str) -> str:
+            return (
+                "<tr>"
+                + "".join(f'<{tag} style="text-align:left">{html.escape(cell)}</{tag}>' for cell in row)
+                + "</tr>"
+            )
+
+        head, *body = self._summary()
+        return (
+            f"<table><caption>{self._title()}</caption><thead>{line(head, 'th')}</thead>"
+            f"<tbody>{''.join(line(row, 'td') for row in body)}</tbody></table>"
+        )
+
+
+def _kind(column: Column, transform: Transform | None) -> str:
+    if two := column.two_values():
+        return f"binary: {column.label(two[1])} against {column.label(two[0])}"
+    if column.levels:
+        return f"{len(column.levels)} categories: {some(column.levels, 3)}"
+    return f"numeric, {transform} transform" if transform else "numeric"

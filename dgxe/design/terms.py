@@ -1,0 +1,69 @@
+"""Traits and exposures among the people analysed."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from dgxe.design.columns import Column
+from dgxe.errors import DgxeError
+from dgxe.stats.splines import mid_ranks
+
+Transform = Literal["rint", "log"]
+
+
+@dataclass(frozen=True)
+class Trait:
+    """`index` is its place in Design.trait_names. `values` is transformed, and 0/1 if binary."""
+
+    name: str
+    index: int
+    values: np.ndarray
+    binary: bool
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """`values` is transformed but not centred; for categories it is the level's number.
+
+    `columns` (n, k) is a number minus `origin`, or the dummies of the levels after `origin`.
+    The origin of a number is its mean or, if it takes two values, the lower one.
+    """
+
+    name: str
+    values: np.ndarray
+    levels: tuple[str, ...] | None
+    columns: np.ndarray
+    column_names: tuple[str, ...]
+    origin: float | str
+    discrete: bool  # categorical or two-valued, so that it sorts people into groups
+
+
+def make_exposure(column: Column, transform: Transform | None = None) -> Exposure:
+    if column.levels is not None:
+        dummies, names, baseline = column.dummies()
+        present, values = np.unique(column.values, return_inverse=True)
+        levels = tuple(column.label(level) for level in present)
+        return Exposure(
+            column.name, values.astype(float), levels, dummies.astype(float), names, baseline, True
+        )
+    two = column.two_values()
+    values = column.values if two else transformed(column, transform)
+    origin = two[0] if two else float(values.mean())
+    return Exposure(column.name, values, None, (values - origin)[:, None], (column.name,), origin, bool(two))
+
+
+def transformed(column: Column, transform: Transform | None) -> np.ndarray:
+    """`rint` is the rank-inverse-normal transform, with (rank - 1/2) / n as in PLINK 2."""
+    if transform == "rint":
+        from scipy.special import ndtri
+
+        return ndtri(mid_ranks(column.values))
+    if transform == "log":
+        if count := (column.values <= 0).sum():
+            raise DgxeError(
+                f"{column.name!r} is zero or negative for {count:,} of the people analysed, so it has no "
+                "logarithm. Use the rint transform, or declare those values with --missing-codes"
+            )
+        return np.log(column.values)
+    return column.values

@@ -1,0 +1,154 @@
+"""Genes and pathways, from the files that annotations come in."""
+
+import logging
+from collections.abc import Collection, Iterable
+from itertools import chain, islice
+from pathlib import PurePosixPath
+from typing import Literal, get_args
+
+import pandas as pd
+
+from dgxe.errors import DgxeError
+from dgxe.io.contigs import canonical_contig
+from dgxe.io.gene_annotations import is_annotation, read_annotation
+from dgxe.io.gene_ranges import Gene, read_ranges
+from dgxe.io.text import FilePath, Lines, numbered_lines, open_text, shown, split_fields
+
+log = logging.getLogger("dgxe")
+
+GeneFormat = Literal["gtf", "bed", "plink", "magma", "setlist", "gmt"]
+
+_SUFFIXES = {
+    ".gtf": "gtf",
+    ".gff": "gtf",
+    ".gff3": "gtf",
+    ".bed": "bed",
+    ".setlist": "setlist",
+    ".gmt": "gmt",
+}
+_COLUMNS = ["gene_id", "chromosome", "start", "end", "variant_ids", "symbol", "accession"]
+_LINES_TO_JUDGE = 200
+
+
+def read_genes(
+    path: FilePath,
+    *,
+    gene_types: str | Collection[str] | None = None,
+    genes: FilePath | pd.DataFrame | None = None,
+    format: GeneFormat | None = None,
+) -> pd.DataFrame:
+    """Read GTF, GFF3, BED, a PLINK range list, MAGMA's gene.loc, a regenie set list or GMT pathways.
+
+    Parameters
+    ----------
+    gene_types
+        Keep only these types of a GTF or GFF3 file, such as "protein_coding".
+    genes
+        For a GMT file, the ranges of its members: a gene file, or what `read_genes` made of one.
+    format
+        Needed only where neither the file's name nor its columns tell. "gtf" also reads GFF3.
+
+    Returns
+    -------
+    One row for each range or list of variants, in the file's order: `gene_id`, `chromosome`, `start`
+    and `end` (1-based, closed), `variant_ids` (a tuple, or None for a range), and the `symbol` and
+    `accession` that the file gave. Rows with one `gene_id` form one set. A symbol that stands at
+    several places becomes NAME, NAME_2 and so on.
+    """
+    name = shown(path)
+    if format is not None and format not in get_args(GeneFormat):
+        raise DgxeError(f"{format!r} is not a gene format. Choose from {', '.join(get_args(GeneFormat))}")
+    suffixes = [suffix for suffix in PurePosixPath(name.lower()).suffixes[-2:] if suffix in _SUFFIXES]
+    kind = format or (_SUFFIXES[suffixes[-1]] if suffixes else "gmt" if genes is not None else None)
+    types = [gene_types] if isinstance(gene_types, str) else list(gene_types or ())
+    with open_text(path) as file:
+        lines = numbered_lines(file)
+        top = list(islice((item for item in lines if not item[1].startswith("#")), _LINES_TO_JUDGE))
+        lines = chain(top, (item for item in lines if not item[1].startswith("#")))
+        sample = [line for _, line in top]
+        kind = "gtf" if kind is None and any(map(is_annotation, sample)) else kind
+        if kind == "gmt":
+            return _pathways(lines, name, _members(name, genes, types))
+        if genes is not None:
+            raise DgxeError(f"{name} is not a GMT file, so it takes no second gene file. Leave that one out")
+        if types and kind != "gtf":
+            raise DgxeError(
+                f"{name} has no gene types to choose from. Use a GTF or GFF3 file, or give no types"
+            )
+        found = (
+            read_annotation(lines, name, types) if kind == "gtf" else read_ranges(lines, sample, name, kind)
+        )
+    return _frame(_distinct_ids(found), name)
+
+
+def _distinct_ids(genes: Iterable[Gene]) -> list[tuple]:
+    """A line that is there twice counts once."""
+    rows = dict.fromkeys(gene._replace(chromosome=canonical_contig(gene.chromosome)) for gene in genes)
+    symbols, copies = {gene.symbol for gene in rows}, {}
+    named = []
+    for gene in rows:
+        copy = copies.get(gene.symbol, 0) + 1
+        while copy > 1 and f"{gene.symbol}_{copy}" in symbols:
+            copy += 1
+        copies[gene.symbol] = copy
+        named.append((gene.symbol if copy == 1 else f"{gene.symbol}_{copy}", *gene))
+    return named
+
+
+def _frame(rows: list[tuple], name: str) -> pd.DataFrame:
+    if not rows:
+        raise DgxeError(f"{name} holds no genes. Check that it is the right file, and whole")
+    return pd.DataFrame(rows, columns=_COLUMNS)
+
+
+def _members(name: str, genes: FilePath | pd.DataFrame | None, types: list[str]) -> dict[str, list[tuple]]:
+    """The rows of each gene, under every name that a pathway may use for it."""
+    if genes is None:
+        raise DgxeError(
+            f"{name} lists pathways by their genes' names. Say where those genes lie with a second gene "
+            "file: --pathway-genes, or genes= in Python"
+        )
+    table = genes if isinstance(genes, pd.DataFrame) else read_genes(genes, gene_types=types)
+    if absent := [column for column in _COLUMNS[:4] if column not in table]:
+        raise DgxeError(f"the table of genes has no column {absent[0]!r}. Make it with read_genes")
+    table = table.reindex(columns=_COLUMNS).astype(object)
+    members: dict[str, list[tuple]] = {}
+    for gene_id, *row in table.where(table.notna(), None).itertuples(index=False):
+        symbol, accession = row[-2:]
+        for alias in {gene_id, symbol, accession, accession and accession.partition(".")[0]} - {None}:
+            members.setdefault(str(alias), []).append(tuple(row))
+    return members
+
+
+def _pathways(lines: Lines, name: str, members: dict[str, list[tuple]]) -> pd.DataFrame:
+    """Each line is a name, a description and the genes."""
+    pathways: dict[str, list[str]] = {}
+    for number, line in lines:
+        fields = split_fields(line, next((mark for mark in "\t;," if mark in line), " "))
+        listed = [gene for gene in fields[2:] if gene]
+        if not fields[0] or (pathways and not listed):
+            raise DgxeError(
+                f"{name}, line {number} is not a name, a description and genes. Correct or remove it"
+            )
+        if listed and pathways.setdefault(fields[0], listed) != listed:
+            raise DgxeError(f"{name}, line {number} lists pathway {fields[0]!r} again. Rename or remove it")
+    asked = dict.fromkeys(gene for listed in pathways.values() for gene in listed)
+    unknown = [gene for gene in asked if gene not in members]
+    if asked and len(unknown) == len(asked):
+        raise DgxeError(
+            f"none of the genes in {name}, such as {', '.join(unknown[:3])}, is in the gene file, which has "
+            f"{', '.join(list(members)[:3])}. Use files that name genes alike"
+        )
+    if unknown:
+        log.warning(
+            "%d of the %d genes in %s have no range and are left out, such as %s",
+            *(len(unknown), len(asked), name, ", ".join(unknown[:3])),
+        )
+    # A pathway with no known gene keeps a row, so that the results say why it was not tested.
+    nowhere = [Gene("", 0, 0, (), "")]
+    rows = [
+        (pathway, *row)
+        for pathway, listed in pathways.items()
+        for row in dict.fromkeys(row for gene in listed for row in members.get(gene, ())) or nowhere
+    ]
+    return _frame(rows, name)
