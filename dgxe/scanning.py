@@ -13,7 +13,7 @@ from dgxe.errors import DgxeError
 from dgxe.io.genotypes import Genotypes, Samples
 from dgxe.schema import FORMAT_VERSION, Adjust, Inference
 from dgxe.stats.linear_algebra import orthonormal_basis
-from dgxe.stats.null_model import NullModel, fit_linear, fit_logistic
+from dgxe.stats.null_model import NullModel, Separation, fit_linear, fit_logistic
 
 
 def check_choice(option: str, value: str, choices: Collection[str]) -> None:
@@ -35,16 +35,26 @@ def match_parts(genotypes: Genotypes, design: Design) -> list[list[Cohort]]:
     return [matched[id(part.samples)] for part in genotypes.parts]
 
 
-def fit_null_models(cohort: Cohort, null_matrix: np.ndarray, chromosome: str | None) -> list[NullModel]:
-    """One null model for each of the cohort's traits."""
-    basis = orthonormal_basis(null_matrix)
+def fit_null_models(
+    cohort: Cohort, null: tuple[np.ndarray, list[str]], chromosome: str | None
+) -> list[NullModel]:
+    """One null model for each trait, on the matrix and names that `Cohort.null_matrix` gave."""
+    matrix, names = null
+    basis = orthonormal_basis(matrix)
     models = []
     for trait in cohort.traits:
-        fit, offset = fit_logistic if trait.binary else fit_linear, cohort.offset(trait, chromosome)
+        offset = cohort.offset(trait, chromosome)
         try:
-            models.append(fit(basis, trait.values, offset))
+            models.append((fit_logistic if trait.binary else fit_linear)(basis, trait.values, offset))
         except DgxeError as error:
-            raise DgxeError(f"Trait {trait.name!r} cannot be analysed: {error}.") from error
+            along = error.log_odds if isinstance(error, Separation) else trait.values
+            culprit = (
+                names[1 + np.abs(np.linalg.lstsq(matrix, along)[0][1:]).argmax()] if names[1:] else names[0]
+            )
+            raise DgxeError(
+                f"Trait {trait.name!r} cannot be analysed: {error}, chiefly through {culprit!r}. "
+                "Leave that column out of the model."
+            ) from None
     return models
 
 

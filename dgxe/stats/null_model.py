@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from dgxe.errors import DgxeError
 from dgxe.stats.linear_algebra import orthonormal_basis
+from dgxe.stats.logistic import tilt
 
-_MAX_ITERATIONS = 30
+# Someone whose outcome the model predicts this surely is separated: they carry no information.
+_SEPARATED = 1e-7
 
 
 @dataclass(frozen=True)
@@ -33,18 +35,33 @@ def fit_linear(basis: np.ndarray, trait: np.ndarray, offset: np.ndarray | float 
     outcome = outcome - outcome.mean()
     residuals = outcome - basis @ (basis.T @ outcome)
     if residuals @ residuals <= 1e-12 * (outcome @ outcome):
-        raise DgxeError("the exposure and covariates determine it exactly; remove the one that repeats it")
+        raise DgxeError("the exposure and covariates determine it exactly")
     return NullModel(basis, residuals)
 
 
+class Separation(DgxeError):
+    """`log_odds` grow without bound along the columns that are to blame."""
+
+    def __init__(self, log_odds: np.ndarray) -> None:
+        super().__init__(log_odds)
+        self.log_odds = log_odds
+
+    def __str__(self) -> str:
+        return "its logistic null model separates cases from controls and does not converge"
+
+
 def fit_logistic(basis: np.ndarray, cases: np.ndarray, offset: np.ndarray | float = 0.0) -> NullModel:
-    """Newton's method for a 0/1 trait."""
-    predictor = np.full(len(cases), np.log(cases.mean() / (1 - cases.mean()))) + offset - np.mean(offset)
-    for _ in range(_MAX_ITERATIONS):
-        probabilities = expit(predictor)
-        weighted_basis = orthonormal_basis(basis, probabilities * (1 - probabilities))
-        step = weighted_basis @ (weighted_basis.T @ (cases - probabilities))
-        if np.abs(step).max() < 1e-8:
-            return NullModel(weighted_basis, cases - probabilities, probabilities)
-        predictor += step
-    raise DgxeError("its logistic null model does not converge")
+    """Maximum likelihood for a 0/1 trait.
+
+    A few people may be separated, as in a small centre with no cases: they get no weight, and the tests
+    are those of the rest. More than a tenth of the cases, or a quarter of the controls, is an error.
+    """
+    start = expit(np.full(len(cases), logit(cases.mean())) + offset - np.mean(offset))
+    fit = tilt(basis.T, start, basis.T @ (cases - start), tolerance=1e-11)
+    probabilities = np.clip(fit.probabilities, 1e-15, 1 - 1e-15)
+    separated = np.abs(cases - probabilities) < _SEPARATED
+    rarer = cases == (cases.mean() < 0.5)
+    if not fit.converged or separated[rarer].mean() > 0.1 or separated[~rarer].mean() > 0.25:
+        raise Separation(basis @ fit.coefficients)
+    weights = probabilities * (1 - probabilities)
+    return NullModel(orthonormal_basis(basis, weights), cases - probabilities, probabilities)

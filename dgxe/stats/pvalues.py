@@ -12,6 +12,9 @@ _FRACTION_TERMS = 60
 
 def chi2_neg_log10_p(statistic: ArrayLike, df: ArrayLike) -> np.ndarray:
     """Upper tail of the chi-squared distribution."""
+    if np.ndim(df) == 0 and df in (1, 2):  # most tests, and ten times as fast in closed form
+        x = np.maximum(statistic, 0.0)
+        return (x / 2 - (np.log(special.erfcx(np.sqrt(x / 2))) if df == 1 else 0)) / LN10
     x, a = np.broadcast_arrays(np.maximum(statistic, 0.0) / 2, np.divide(df, 2, dtype=float))
     p = special.gammaincc(a, x)
     result, far = _near_tail(p, x)
@@ -44,6 +47,16 @@ def f_neg_log10_p(statistic: ArrayLike, df: ArrayLike, residual_df: ArrayLike) -
 def z_from_neg_log10_p(neg_log10_p: ArrayLike) -> np.ndarray:
     """The absolute z-score whose two-sided p-value this is."""
     return -special.ndtri_exp(-LN10 * np.asarray(neg_log10_p, dtype=float) - np.log(2))
+
+
+def chi2_from_neg_log10_p(neg_log10_p: float, df: int) -> float:
+    """The chi-squared statistic whose p-value this is."""
+    if neg_log10_p < -np.log10(_SMALLEST_P):
+        return float(special.chdtri(df, 10**-neg_log10_p))
+    statistic = 2 * LN10 * neg_log10_p
+    for _ in range(8):  # this far out, log p falls by very nearly a half for each unit
+        statistic += 2 * LN10 * (neg_log10_p - chi2_neg_log10_p(statistic, df))
+    return float(statistic)
 
 
 def _near_tail(p: np.ndarray, statistic: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

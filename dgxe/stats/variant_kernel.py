@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dgxe.schema import Inference, Status
+from dgxe.stats.binary_tail import refine_binary_tail
 from dgxe.stats.blocks import Block
 from dgxe.stats.moments import Moments, TermModel, Variants
 from dgxe.stats.null_model import NullModel
@@ -39,9 +40,8 @@ class Terms:
 
 @dataclass(frozen=True)
 class TraitFit:
-    """`outcome` is the trait less its offset. `curved_null` also spans the curvature terms, if there are any."""
+    """`curved_null` also spans the curvature terms, if there are any."""
 
-    outcome: np.ndarray
     null: NullModel
     curved_null: NullModel | None = None
 
@@ -113,7 +113,9 @@ class _TraitTests:
         _, adjusted, exposures, curvature = (
             part.tolist() for part in np.split(np.arange(matrix.shape[1]), places)
         )
-        sandwich = inference != "classic"
+        self._binary = trait.null.probabilities is not None
+        # With few cases the sandwich is itself too noisy; the saddlepoint starts from the model's variance.
+        sandwich = inference == "sandwich" or (inference == "robust" and not self._binary)
 
         self._models = [TermModel(trait.null, matrix[:, : places[-1]], columns, sandwich=sandwich)]
         self._hypotheses = [{"marginal": Hypothesis([0], [])}]
@@ -128,7 +130,7 @@ class _TraitTests:
                     "spline": Hypothesis(exposures + curvature, [0, *adjusted]),
                 }
             )
-        self._screens = Screens(screens, inference, trait.null, trait.outcome, terms.exposures, columns)
+        self._screens = Screens(screens, inference, trait.null, matrix[:, 1 : places[-1]], columns)
 
     def test(self, sums: Sums, variants: Variants, counts: AlleleCounts) -> tuple[Values, np.ndarray]:
         """Values for the variants whose terms can be estimated, and their mask."""
@@ -147,12 +149,15 @@ class _TraitTests:
                 found = self._label(name, len(hypothesis.tested), fit)
                 values |= {key: _spread(value, rows, len(variants.rows)) for key, value in found.items()}
         screened = self._screens.test(sums, all_moments[0].take(estimable), variants, counts.take(estimable))
-        return {**values, **screened}, estimable
+        values["screen_neg_log10_p", "marginal"] = values[
+            "neg_log10_p", "marginal"
+        ]  # unless `screened` has its own
+        return values | screened, estimable
 
     def _fit(self, model: TermModel, moments: Moments, variants: Variants, hypothesis: Hypothesis) -> Fit:
         fit = fit_terms(model.null, moments, hypothesis)
         if self._guarded:
-            guard_tail(model, moments, variants, hypothesis, fit)
+            (refine_binary_tail if self._binary else guard_tail)(model, moments, variants, hypothesis, fit)
         return fit
 
     def _label(self, test: str, df: int, fit: Fit) -> Values:

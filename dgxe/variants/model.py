@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dgxe.design import Cohort, Exposure
+from dgxe.design import Cohort
 from dgxe.errors import DgxeError
 from dgxe.scanning import fit_null_models
 from dgxe.schema import Adjust, Inference
@@ -24,17 +24,12 @@ class VariantModel:
 
     def kernel(self, cohort: Cohort, n_samples: int, chromosome: str | None) -> VariantKernel:
         terms = self.terms(cohort)
-        nulls = fit_null_models(cohort, cohort.null_matrix(self.adjust)[0], chromosome)
-        # The spline tests have a null model of their own, so that asking for them changes no other test.
-        curved = (
-            fit_null_models(cohort, cohort.null_matrix(self.adjust, terms.curvature)[0], chromosome)
-            if self.nonlinear
-            else None
-        )
-        traits = [
-            TraitFit(trait.values - cohort.offset(trait, chromosome), nulls[i], curved[i] if curved else None)
-            for i, trait in enumerate(cohort.traits)
-        ]
+        nulls = [fit_null_models(cohort, cohort.null_matrix(self.adjust), chromosome)]
+        if self.nonlinear:  # a null model of their own, so that asking for the spline tests changes no other
+            nulls.append(
+                fit_null_models(cohort, cohort.null_matrix(self.adjust, terms.curvature), chromosome)
+            )
+        traits = [TraitFit(*models) for models in zip(*nulls, strict=True)]
         return VariantKernel(
             cohort.columns, n_samples, traits, terms, self.inference, self.screens, self.filters
         )
@@ -43,7 +38,7 @@ class VariantModel:
         def side_by_side(matrices: list[np.ndarray]) -> np.ndarray:
             return np.hstack([np.empty((len(cohort.columns), 0)), *matrices])
 
-        continuous = [e.values for e in cohort.exposures if self.nonlinear and not _is_discrete(e)]
+        continuous = [e.values for e in cohort.exposures if self.nonlinear and not e.discrete]
         if self.nonlinear and not continuous:
             raise DgxeError("The nonlinear test needs a numeric exposure with more than two values.")
         return Terms(
@@ -53,7 +48,8 @@ class VariantModel:
             curvature=side_by_side([RankCurvature(values)(values) for values in continuous]),
             groups=tuple(
                 exposure.values == level
-                for exposure in filter(_is_discrete, cohort.exposures)
+                for exposure in cohort.exposures
+                if exposure.discrete
                 for level in np.unique(exposure.values)
             ),
         )
@@ -75,8 +71,3 @@ class VariantModel:
 def interaction_terms(cohort: Cohort) -> tuple[str, ...]:
     names = [name for exposure in cohort.exposures for name in exposure.column_names]
     return ("interaction",) if len(names) == 1 else tuple(f"interaction:{name}" for name in names)
-
-
-def _is_discrete(exposure: Exposure) -> bool:
-    values = exposure.values
-    return exposure.levels is not None or bool(((values == values.min()) | (values == values.max())).all())
