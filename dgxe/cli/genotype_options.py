@@ -1,0 +1,38 @@
+"""The GENO argument, and the flags that say how to read it."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dgxe.cli.options import given, group
+
+if TYPE_CHECKING:
+    from dgxe.io.genotypes import Genotypes
+
+genotype_options = group(
+    click.argument("genotypes", metavar="GENO...", nargs=-1, required=True),
+    click.option(
+        "--sample",
+        metavar="FILE",
+        multiple=True,
+        help="The BGEN files' .sample; repeat it to give each its own.  [default: beside the .bgen]",
+    ),
+    click.option(
+        "--bgen-alleles",
+        type=click.Choice(["ref-first", "ref-last"]),
+        help="ref-first counts a BGEN's second allele, and ref-last its first.  [default: ref-first]",
+    ),
+    click.option(
+        "--field",
+        type=click.Choice(["GT", "DS"]),
+        help="Read hard calls or dosages.  [default: dosages where there are any]",
+    ),
+)
+
+
+def pop_genotypes(options: dict[str, Any]) -> "Genotypes":
+    """Take these flags out of `options`. Not a Dataset, which would cost the import of dask.array."""
+    from dgxe.io.genotypes import as_genotypes
+
+    flags = given({name: options.pop(name) for name in ("sample", "bgen_alleles", "field")})
+    return as_genotypes(options.pop("genotypes"), **flags)

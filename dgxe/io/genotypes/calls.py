@@ -1,0 +1,92 @@
+"""Between blocks and VCF Zarr's `call_genotype`: allele indices, -1 if missing, -2 where there is no allele."""
+
+import numpy as np
+from numba import njit
+
+from dgxe.errors import DgxeError
+from dgxe.io.genotypes.ploidy import PloidyGroups
+from dgxe.stats.blocks import DOSAGES_OF_BYTE, Block, Haploid
+
+MISSING_ALLELE, NO_ALLELE = -1, -2
+DOSAGE_ROUNDING = 0.01  # how far outside 0 to 2 rounded probabilities can put a dosage
+HARD_CALL_DISTANCE = 0.1  # PLINK 2's default: a dosage further than this from a whole number is no call
+
+_ALLELES_OF_COPIES = np.array([[0, 0], [0, 1], [1, 1], [MISSING_ALLELE, MISSING_ALLELE]], np.int8)
+_ALLELES_OF_BYTE = _ALLELES_OF_COPIES[np.nan_to_num(DOSAGES_OF_BYTE, nan=3).astype(int)].reshape(256, 8)
+
+
+@njit(nogil=True, cache=True)
+def count_copies(
+    genotypes: np.ndarray, records: np.ndarray, alleles: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Copies of `alleles[i]` in `genotypes[records[i]]`, -1 if missing. A haploid call counts 0 or 2.
+
+    `genotypes` is int8 (records, 2 * samples). Each row's lowest and highest index come too.
+    """
+    n_samples = genotypes.shape[1] // 2
+    copies = np.empty((len(records), n_samples), np.int8)
+    lowest, highest = np.empty(len(records), np.int8), np.empty(len(records), np.int8)
+    for row in range(len(records)):
+        pairs, allele, out = genotypes[records[row]], np.int8(alleles[row]), copies[row]
+        for sample in range(n_samples):
+            first, second = pairs[2 * sample], pairs[2 * sample + 1]
+            second = first if second == NO_ALLELE else second
+            count = np.int8(np.int8(first == allele) + np.int8(second == allele))
+            out[sample] = np.int8(-1) if np.int8(first | second) < 0 else count
+        low, high = np.int8(0), np.int8(0)
+        for at in range(len(pairs)):
+            low, high = min(low, pairs[at]), max(high, pairs[at])
+        lowest[row], highest[row] = low, high
+    return copies, lowest, highest
+
+
+def haploid_of_calls(block: Block, single: dict[int, np.ndarray]) -> tuple[Haploid, ...]:
+    """`single` gives, for the rows that have any, the calls with no second allele.
+
+    PLINK files can hold a heterozygous call for a haploid sample, so only other calls prove two alleles.
+    """
+    groups = PloidyGroups(len(block))
+    for row, mask in single.items():
+        dosages = block.take(slice(row, row + 1)).dosages()[0]
+        groups.add(row, mask & (dosages >= 0), ~mask & (abs(dosages - 1) > HARD_CALL_DISTANCE))
+    return groups.haploid()
+
+
+def complete_from_calls(dosages: np.ndarray, copies: np.ndarray, single: np.ndarray | None) -> None:
+    """Double a VCF's haploid dosages, and use the call where DS is left out, as PLINK 2 leaves out whole ones."""
+    if single is not None and not (dosages[single] > 1 + DOSAGE_ROUNDING).any():
+        dosages[single] *= 2
+    np.copyto(dosages, copies, where=np.isnan(dosages) & (copies >= 0))
+
+
+def checked_dosages(dosages: np.ndarray, haploid: tuple[Haploid, ...], place: str) -> Block:
+    lowest, highest = np.fmin.reduce(dosages, axis=None), np.fmax.reduce(dosages, axis=None)
+    if lowest < -DOSAGE_ROUNDING or highest > 2 + DOSAGE_ROUNDING:
+        raise DgxeError(
+            f"{place} holds the dosage {highest if highest > 2 else lowest:g}. "
+            "A dosage is the expected number of copies of one allele, from 0 to 2."
+        )
+    return Block.from_dosages(dosages.clip(0, 2) if lowest < 0 or highest > 2 else dosages, haploid)
+
+
+def call_genotype(block: Block) -> np.ndarray:
+    """int8 (variants, samples, 2). Dosages are rounded where they are near a whole number."""
+    values = block.values if block.packed else Block.from_calls(_hard_calls(block.values)).values
+    alleles = _ALLELES_OF_BYTE.view(np.uint64)[:, 0].take(values, mode="wrap").view(np.int8)
+    genotypes = alleles.reshape(len(block), 4 * values.shape[1], 2)[:, : block.n_samples]
+    for group in block.haploid:
+        for row in np.flatnonzero(group.variants):
+            first, second = genotypes[row].T
+            np.copyto(second, NO_ALLELE, where=group.samples & (first == second))
+    return genotypes
+
+
+@njit(nogil=True, cache=True)
+def _hard_calls(dosages: np.ndarray) -> np.ndarray:
+    calls = np.empty(dosages.shape, np.int8)
+    for row in range(len(dosages)):
+        for sample in range(dosages.shape[1]):
+            dosage = dosages[row, sample]
+            nearest = np.int8(dosage > 0.5) + np.int8(dosage > 1.5)
+            calls[row, sample] = nearest if abs(dosage - np.float32(nearest)) <= HARD_CALL_DISTANCE else -1
+    return calls

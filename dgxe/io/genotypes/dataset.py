@@ -1,0 +1,209 @@
+"""Any sgkit Dataset as a source: in memory or lazy, subset, reordered or edited."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+import xarray as xr
+
+from dgxe.errors import DgxeError
+from dgxe.io.genotypes.as_dataset import FileVariable
+from dgxe.io.genotypes.dataset_calls import Dosages, HardCalls
+from dgxe.io.genotypes.dataset_labels import DatasetLabels
+from dgxe.io.genotypes.genotypes import Genotypes
+from dgxe.io.genotypes.packed_copy import PackedCopy
+from dgxe.io.genotypes.ploidy import SexPloidy
+from dgxe.io.genotypes.rows import as_array, batches, runs
+from dgxe.io.genotypes.source import Label, Part, Samples, digest
+from dgxe.io.genotypes.store import Store
+from dgxe.io.genotypes.variables import as_text, view_of
+from dgxe.io.genotypes.views import View
+from dgxe.stats.blocks import Block
+
+Field = Literal["GT", "DS"]
+
+_REQUIRED = ("variant_contig", "variant_position", "variant_allele", "sample_id")
+_CALLS = ("call_DS", "call_dosage", "call_genotype")
+_USED = (
+    *_REQUIRED,
+    *_CALLS,
+    "variant_id",
+    "contig_id",
+    "sample_family_id",
+    "variant_part",
+    "part_sample_mask",
+)
+_FROM_FAM = ("sample_member_id", "sample_sex")  # as sgkit.read_plink names them
+
+
+def dataset_source(dataset: xr.Dataset, field: Field | None) -> "DatasetSource":
+    if "variants" in dataset.indexes and dataset.indexes["variants"].nlevels > 1:
+        dataset = dataset.reset_index("variants")
+    if "sample_id" not in dataset.variables and "samples" in dataset.indexes:  # what set_index leaves
+        dataset = dataset.assign(sample_id=("samples", dataset["samples"].values))
+    if "variant_id" not in dataset.variables and "variants" in dataset.indexes:
+        dataset = dataset.assign(variant_id=("variants", dataset["variants"].values))
+    for dimension in ("variants", "samples"):
+        if dimension not in dataset.dims:
+            raise DgxeError(
+                f"The genotype Dataset has no dimension {dimension!r}. Select with a list or a slice."
+            )
+    if store := Store.behind(dataset):
+        store.check_whole()
+    names = [name for name in (*_USED, *_FROM_FAM) if name in dataset.variables]
+    views = {name: view_of(dataset, name, store) for name in names}
+    return DatasetSource(views, dataset.attrs, field, "The genotype Dataset")
+
+
+def store_source(store: Store, field: Field | None) -> "DatasetSource":
+    variables, attrs = store.open()
+    return DatasetSource(
+        {name: view for name, (_, view) in variables.items()}, attrs, field, str(store.folder)
+    )
+
+
+def check_variables(names: Mapping, place: str) -> None:
+    absent = [name for name in _REQUIRED if name not in names]
+    if absent or not any(name in names for name in _CALLS):
+        raise DgxeError(
+            f"{place} has no {absent[0] if absent else 'call_genotype, call_dosage or call_DS'}. Genotypes "
+            "are a finished store or Dataset as sgkit, bio2zarr or `dgxe import` make them."
+        )
+
+
+def unwanted_variables(names: Mapping, field: Field | None) -> list[str]:
+    """Without these, a scan of the Dataset uses `field`."""
+    if field == "DS" and "call_DS" not in names and "call_dosage" not in names:
+        raise DgxeError('The genotypes have no dosages. Leave out field="DS".')
+    return [
+        name for name in ("call_DS", "call_dosage", "call_dosage_mask") if field == "GT" and name in names
+    ]
+
+
+class DatasetSource:
+    def __init__(
+        self, views: Mapping[str, View], attrs: Mapping[Any, Any], field: Field | None, place: str
+    ) -> None:
+        check_variables(views, place)
+        name = _call_variable(views, field, place)
+        calls = views[name]
+        if not calls.shape[0] or not calls.shape[1]:
+            raise DgxeError(
+                f"{place} has {calls.shape[0]} variants and {calls.shape[1]} samples. Select some."
+            )
+        self._views = {key: view for key, view in views.items() if key in (*_USED, *_FROM_FAM)}
+        self._name, self._labels = name, DatasetLabels(views, attrs)
+        self.contigs, self.chunk_variants = self._labels.contigs, calls.base.chunks[0]
+        self.packed = name == "call_genotype"
+        family_id = as_text(views["sample_family_id"].read()) if "sample_family_id" in views else None
+        samples = Samples(as_text(views["sample_id"].read()), family_id)
+        self._ploidy = None
+        if all(key in views for key in _FROM_FAM):
+            self._ploidy = SexPloidy(self.contigs, views["sample_sex"].read() == 1)
+        self._reader: Genotypes | PackedCopy | HardCalls | Dosages
+        if not self._use_files(calls, samples):
+            self._use_arrays(calls, samples)
+
+    def _use_files(self, calls: View, samples: Samples) -> bool:
+        """Unedited calls of files are read from the files, whole rows at a time."""
+        base = calls.base
+        if not (isinstance(base, FileVariable) and base.name == self._name and self._is_subset(calls)):
+            return False
+        if base.union.genotypes.packed != self.packed:
+            return False
+        self._reader = base.union.genotypes.take(calls.index[0])
+        everyone = _spread(samples, calls)
+        lists = zip(base.union.lists, base.union.columns, strict=True)
+        chosen = {own: _taken(everyone, columns) for own, columns in lists}
+        self.parts = tuple(replace(part, samples=chosen[part.samples]) for part in self._reader.parts)
+        self.chunk_variants = self._reader.chunk_variants
+        return True
+
+    def _use_arrays(self, calls: View, samples: Samples) -> None:
+        genotypes = self._views.get("call_genotype")
+        hard_calls = None if genotypes is None else HardCalls(genotypes, self._labels)
+        lists = [samples]
+        if "variant_part" in self._views and "part_sample_mask" in self._views:
+            masks = self._views["part_sample_mask"].read().astype(bool)
+            lists = [replace(samples, sample_id=np.where(mask, "", samples.sample_id)) for mask in masks]
+        if hard_calls is None or not self.packed:
+            self._reader = Dosages(self._name, calls, hard_calls, self._labels)
+        elif self._is_subset(calls) and (packed_copy := PackedCopy.of(calls, self._labels)):
+            self._reader, lists = packed_copy, [_spread(samples, calls) for samples in lists]
+        else:
+            self._reader = hard_calls
+        self.parts = self._parts(lists)
+
+    def _is_subset(self, calls: View) -> bool:
+        """Whether the Dataset only chooses among the rows and samples that are stored."""
+        distinct = len(np.unique(as_array(calls.index[1]))) == calls.shape[1]
+        return (
+            distinct
+            and calls.shape[2:] == calls.base.shape[2:]
+            and self._labels.n_rows == calls.shape[0]
+            and all(isinstance(index, range) for index in calls.index[2:])
+        )
+
+    def _parts(self, lists: list[Samples]) -> tuple[Part, ...]:
+        if len(lists) == 1:
+            return (Part(0, self._labels.n_rows, lists[0]),)
+        parts = []
+        for batch in batches(self._labels.n_records):
+            numbers = self._views["variant_part"].read(batch).astype(int)
+            for run in runs(numbers):
+                start, stop = (self._labels.first_row(batch.start + end) for end in (run.start, run.stop))
+                parts.append(Part(start, stop, lists[numbers[run.start]]))
+        return tuple(parts)
+
+    def read(self, rows: np.ndarray) -> Block:
+        block = self._reader.read(rows)
+        if self._ploidy and not block.haploid and isinstance(self._reader, HardCalls | Dosages):
+            return replace(block, haploid=self._ploidy.haploid(self.label("contig", rows)))
+        return block
+
+    def label(self, name: Label, rows: np.ndarray) -> np.ndarray:
+        return self._labels.label(name, rows)
+
+    def fingerprint(self) -> str:
+        return digest(self._name, [(name, view.fingerprint()) for name, view in sorted(self._views.items())])
+
+    def check_readable(self) -> None:
+        base = self._views[self._name].base
+        if isinstance(base, FileVariable):
+            base.union.genotypes.check_readable()
+        elif store := getattr(base, "store", None):
+            store.check_readable()
+
+
+def _call_variable(views: Mapping[str, View], field: Field | None, place: str) -> str:
+    """Dosages where there are any. Whole numbers beside the calls are only sgkit's sum of allele indices."""
+    names = [name for name in _CALLS if name in views]
+    if "call_genotype" in names:
+        names = [name for name in names if name == "call_genotype" or views[name].dtype.kind == "f"]
+    allowed = [name for name in names if field is None or (field == "GT") == (name == "call_genotype")]
+    if not allowed:
+        raise DgxeError(f"{place} has no {field} values, only {' and '.join(names)}. Leave out --field.")
+    if len(allowed) > 1:
+        logging.getLogger("dgxe").info(f"{place} has dosages and hard calls: using {allowed[0]}.")
+    return allowed[0]
+
+
+def _spread(samples: Samples, calls: View) -> Samples:
+    """The chosen samples in their stored columns, so that a block need not be gathered."""
+
+    def spread(ids: np.ndarray) -> np.ndarray:
+        columns = np.full(calls.base.shape[1], "", object)
+        columns[as_array(calls.index[1])] = ids
+        return columns
+
+    return Samples(
+        spread(samples.sample_id), None if samples.family_id is None else spread(samples.family_id)
+    )
+
+
+def _taken(samples: Samples, columns: np.ndarray) -> Samples:
+    return Samples(
+        samples.sample_id[columns], None if samples.family_id is None else samples.family_id[columns]
+    )

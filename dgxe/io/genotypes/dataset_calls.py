@@ -1,0 +1,127 @@
+"""Blocks from the call arrays of a Dataset."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from dgxe.errors import DgxeError
+from dgxe.io.genotypes.calls import (
+    DOSAGE_ROUNDING,
+    MISSING_ALLELE,
+    NO_ALLELE,
+    checked_dosages,
+    complete_from_calls,
+    count_copies,
+    haploid_of_calls,
+)
+from dgxe.io.genotypes.dataset_labels import DatasetLabels
+from dgxe.io.genotypes.ploidy import haploid_contigs
+from dgxe.io.genotypes.rows import batches
+from dgxe.io.genotypes.views import View
+from dgxe.stats.blocks import Block
+
+_STRIP_CALLS = 2**24
+
+
+class HardCalls:
+    """From `call_genotype`, a strip of samples at a time, since it takes eight times a block's memory."""
+
+    packed = True
+
+    def __init__(self, genotypes: View, labels: DatasetLabels) -> None:
+        if genotypes.ndim != 3 or genotypes.shape[2] > 2:
+            raise DgxeError(
+                f"call_genotype has the shape {genotypes.shape}. It must be (variants, samples, ploidy), "
+                "with a ploidy of 1 or 2."
+            )
+        self.genotypes, self._labels = genotypes, labels
+
+    def read(self, rows: np.ndarray) -> Block:
+        pieces, single = [], {}
+        for strip, copies, haploid in self.strips(rows):
+            pieces.append(Block.from_calls(copies).values)
+            for row, mask in haploid.items():
+                single.setdefault(row, np.zeros(self.genotypes.shape[1], bool))[strip] = mask
+        block = Block(pieces[0] if len(pieces) == 1 else np.hstack(pieces), self.genotypes.shape[1])
+        return replace(block, haploid=haploid_of_calls(block, single))
+
+    def strips(self, rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray, dict[int, np.ndarray]]]:
+        """Samples, their copies of each row's allele, and by row the calls that have no second allele."""
+        records, alleles = self._labels.locate(rows)
+        distinct, place = np.unique(records, return_inverse=True)
+        step = math.lcm(4, self.genotypes.base.chunks[1])
+        for strip in batches(self.genotypes.shape[1], step * max(1, _STRIP_CALLS // (step * len(rows)))):
+            pairs = _allele_pairs(self.genotypes.read(distinct, strip))
+            copies, lowest, highest = count_copies(pairs.reshape(len(pairs), -1), place, alleles)
+            wrong = (lowest < NO_ALLELE) | (highest >= self._labels.n_alleles(records))
+            if wrong.any():
+                raise DgxeError(
+                    f"call_genotype holds an allele that variant_allele does not list, at variant index "
+                    f"{records[wrong][0]}. It must hold allele indices, -1 if missing. "
+                    "If it comes from a store, open that with dgxe.open_genotypes."
+                )
+            yield (
+                strip,
+                copies,
+                {row: pairs[place[row], :, 1] == NO_ALLELE for row in np.flatnonzero(lowest < -1)},
+            )
+
+
+def _allele_pairs(genotypes: np.ndarray) -> np.ndarray:
+    if genotypes.dtype != np.int8:
+        genotypes = np.nan_to_num(genotypes, nan=MISSING_ALLELE).clip(max=127)
+        whole = genotypes.astype(np.int8)
+        genotypes = np.where(whole == genotypes, whole, np.int8(-128))  # which is refused
+    if genotypes.shape[2] == 1:
+        genotypes = np.concatenate([genotypes, np.full_like(genotypes, NO_ALLELE)], axis=2)
+    return np.ascontiguousarray(genotypes)
+
+
+class Dosages:
+    """From `call_dosage`, where a haploid dosage runs to 2, or `call_DS`, where it runs to 1 as in VCF."""
+
+    packed = False
+
+    def __init__(self, name: str, dosages: View, calls: HardCalls | None, labels: DatasetLabels) -> None:
+        self._name, self._dosages, self._calls, self._labels = name, dosages, calls, labels
+        self._maybe_haploid = np.logical_or(*haploid_contigs(labels.contigs))
+
+    def read(self, rows: np.ndarray) -> Block:
+        records, alleles = self._labels.locate(rows)
+        stored = self._dosages.read(records)
+        per_record = stored.shape[2] if stored.ndim == 3 else 1
+        if stored.ndim == 3:
+            stored = stored[np.arange(len(rows)), :, np.minimum(alleles, per_record) - 1]
+        dosages = np.array(stored, np.float32, order="C")
+        # One dosage for several alternate alleles is of none of them.
+        unusable = self._labels.n_alleles(records) - 1 > per_record
+        if unusable.any() and self._calls is None:
+            raise DgxeError(
+                f"{self._name} has one value for the several alternate alleles of variant index "
+                f"{records[unusable][0]}. Split such variants, for example with `bcftools norm -m-`."
+            )
+        dosages[unusable] = np.nan
+        if np.fmin.reduce(dosages, axis=None) < 0:
+            dosages[dosages < -DOSAGE_ROUNDING] = np.nan
+        haploid = () if self._calls is None else self._use_calls(self._calls, rows, dosages, unusable)
+        return checked_dosages(dosages, haploid, f"{self._name} of the genotype Dataset")
+
+    def _use_calls(
+        self, calls: HardCalls, rows: np.ndarray, dosages: np.ndarray, unusable: np.ndarray
+    ) -> tuple:
+        """The calls give ploidy, and stand in where a VCF leaves out DS. They are read only for such rows."""
+        from_vcf = self._name == "call_DS"
+        needed = unusable | (from_vcf and np.isnan(dosages.sum(axis=1)))
+        if self._maybe_haploid.any():
+            needed |= self._maybe_haploid[self._labels.label("contig", rows)]
+        needed = np.flatnonzero(needed)
+        single: dict[int, np.ndarray] = {}
+        for strip, copies, haploid in calls.strips(rows[needed]) if len(needed) else ():
+            for at, row in enumerate(needed):
+                if at in haploid:
+                    single.setdefault(row, np.zeros(dosages.shape[1], bool))[strip] = haploid[at]
+                if from_vcf or unusable[row]:
+                    complete_from_calls(dosages[row, strip], copies[at], haploid.get(at))
+        return haploid_of_calls(Block.from_dosages(dosages), single)

@@ -1,0 +1,151 @@
+"""The genotypes that an analysis reads: chosen rows of one or more sources, end to end."""
+
+import copy
+import os
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from dgxe.errors import DgxeError
+from dgxe.io.genotypes.rows import Index, as_array, ascending, batches, by_piece, compact, compose, runs
+from dgxe.io.genotypes.selection import chosen_rows
+from dgxe.io.genotypes.source import Label, Part, Samples, Source, digest, stack_blocks
+from dgxe.stats.blocks import Block
+
+
+class Genotypes:
+    """One row for each alternate allele. Small, picklable and thread-safe."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._sources = tuple(sources)
+        self._starts = np.cumsum([0, *(source.parts[-1].stop for source in sources)])
+        self._rows: Index = range(self._starts[-1])
+        self.contigs = list(dict.fromkeys(name for source in sources for name in source.contigs))
+        code_of = {name: code for code, name in enumerate(self.contigs)}
+        self._contig_codes = [np.array([code_of[name] for name in s.contigs], np.int32) for s in sources]
+        self.chunk_variants = max(source.chunk_variants for source in sources)
+        self.packed = all(source.packed for source in sources)
+        self.parts = _joined(
+            Part(int(start) + part.start, int(start) + part.stop, part.samples)
+            for start, source in zip(self._starts, sources, strict=False)
+            for part in source.parts
+        )
+        # Chromosome files mostly have one sample list, which should reach a worker once.
+        shared = {part.samples: part.samples for part in self.parts}
+        for source in sources:
+            source.parts = tuple(Part(p.start, p.stop, shared[p.samples]) for p in source.parts)
+
+    def __repr__(self) -> str:
+        kind = "hard calls" if self.packed else "dosages"
+        return f"<Genotypes: {self.n_variants:,} variants x {len(self.parts[0].samples):,} samples, {kind}>"
+
+    @property
+    def n_variants(self) -> int:
+        return len(self._rows)
+
+    def read(self, rows: slice | np.ndarray) -> Block:
+        """The rows must lie in one part, or in parts with the same samples."""
+        wanted, order = ascending(as_array(compose(self._rows, rows)))
+        if not len(wanted):
+            return self.read(slice(1)).take(slice(0))
+        pieces = by_piece(wanted, self._starts)
+        block = stack_blocks([self._sources[source].read(within) for source, within in pieces]).take(order)
+        return block if block.packed == self.packed else Block.from_dosages(block.dosages(), block.haploid)
+
+    def label(self, name: Label, rows: slice | np.ndarray) -> np.ndarray:
+        wanted, order = ascending(as_array(compose(self._rows, rows)))
+        if not len(wanted):
+            return self.label(name, slice(1))[:0]
+        pieces = []
+        for source, within in by_piece(wanted, self._starts):
+            values = self._sources[source].label(name, within)
+            pieces.append(self._contig_codes[source][values] if name == "contig" else values)
+        return np.concatenate(pieces)[order]
+
+    def labels(self, rows: slice | np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(
+            {
+                "chromosome": np.array(self.contigs, object)[self.label("contig", rows)],
+                "base_pair_location": self.label("position", rows).astype(np.int64),
+                "variant_id": self.label("variant_id", rows),
+                "effect_allele": self.label("effect_allele", rows),
+                "other_allele": self.label("other_allele", rows),
+            }
+        )
+
+    def loci(self) -> tuple[list[str], np.ndarray, np.ndarray]:
+        """The chromosomes as the files spell them, and each row's chromosome index and position."""
+        contig = np.empty(self.n_variants, np.int16 if len(self.contigs) < 2**15 else np.int32)
+        position = np.empty(self.n_variants, np.int64)
+        for rows in batches(self.n_variants):
+            contig[rows], position[rows] = self.label("contig", rows), self.label("position", rows)
+        return self.contigs, contig, position
+
+    def select(
+        self,
+        *,
+        extract: str | os.PathLike | Iterable[str] | None = None,
+        chromosomes: str | int | Iterable[str | int] | None = None,
+        regions: str | Iterable[str] | None = None,
+    ) -> Self:
+        """The rows that meet every condition given. `extract` is variant IDs or a file of them."""
+        if extract is None and chromosomes is None and regions is None:
+            return self
+        return self.take(
+            chosen_rows(self.label, self.n_variants, self.contigs, extract, chromosomes, regions)
+        )
+
+    def take(self, rows: Index) -> Self:
+        """These rows, in this order."""
+        if not len(rows):
+            raise DgxeError("The genotypes hold no variants. Select at least one.")
+        if isinstance(rows, range) and rows == range(self.n_variants):
+            return self
+        rows = compact(rows)
+        is_slice = isinstance(rows, range) and rows.step > 0
+        key = slice(rows.start, rows.stop, rows.step) if is_slice else as_array(rows)  # type: ignore[union-attr]
+        taken = copy.copy(self)
+        taken._rows = compose(self._rows, key)
+        taken.parts = parts_of_rows(self.parts, rows)
+        return taken
+
+    def without_withdrawn(self) -> Self:
+        lists = {samples: samples.without_withdrawn() for samples in {part.samples for part in self.parts}}
+        cleared = copy.copy(self)
+        cleared.parts = _joined(Part(part.start, part.stop, lists[part.samples]) for part in self.parts)
+        return cleared
+
+    def fingerprint(self) -> str:
+        """Stable across runs. It differs when the data or the selection differ."""
+        return digest(*(source.fingerprint() for source in self._sources), self._rows)
+
+    def check_readable(self) -> None:
+        for source in self._sources:
+            source.check_readable()
+
+
+def parts_of_rows(parts: Sequence[Part], rows: Index) -> tuple[Part, ...]:
+    """The parts that a selection of rows falls into."""
+    if len(parts) == 1:
+        return (Part(0, len(rows), parts[0].samples),)
+    starts, found = np.array([part.start for part in parts]), []
+    for batch in batches(len(rows)):
+        numbers = np.searchsorted(starts, as_array(rows[batch]), side="right") - 1
+        for run in runs(numbers):
+            found.append(
+                Part(batch.start + run.start, batch.start + run.stop, parts[numbers[run.start]].samples)
+            )
+    return _joined(found)
+
+
+def _joined(parts: Iterable[Part]) -> tuple[Part, ...]:
+    """Equal sample lists become one object, and neighbours with one list become one part."""
+    lists: dict[Samples, Samples] = {}
+    joined: list[Part] = []
+    for part in parts:
+        samples = lists.setdefault(part.samples, part.samples)
+        start = joined.pop().start if joined and joined[-1].samples is samples else part.start
+        joined.append(Part(start, part.stop, samples))
+    return tuple(joined)

@@ -1,0 +1,103 @@
+"""The sample lists that come with genotype files: .fam, .psam and Oxford .sample."""
+
+import io
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from dgxe.errors import DgxeError
+from dgxe.io.genotypes.files import File
+from dgxe.io.genotypes.source import Samples
+
+_FAM_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX"]
+_MALE = {"1", "1.0", "m", "male"}
+_SEX_CODES = _MALE | {
+    "2",
+    "2.0",
+    "f",
+    "female",
+    "0",
+    "0.0",
+    "-9",
+    "-9.0",
+    "na",
+    "nan",
+    ".",
+    "",
+    "u",
+    "unknown",
+}
+
+Line = tuple[int, list[str]]
+
+
+class SampleFile(NamedTuple):
+    samples: Samples
+    male: np.ndarray
+
+
+def read_plink_samples(file: File) -> SampleFile:
+    """A .psam, or a .fam, which is a .psam with no header."""
+    lines = _lines(file)
+    header = None
+    while lines and lines[0][1][0].startswith("#"):
+        fields = lines.pop(0)[1]
+        if fields[0].upper() in ("#FID", "#IID"):
+            header = [name.lstrip("#").upper() for name in fields]
+    if header is not None and "IID" not in header:
+        raise DgxeError(f"The header of {file} has no IID column. It must start with #IID or #FID IID.")
+    return _table(file, lines, header or _FAM_COLUMNS)
+
+
+def read_oxford_samples(file: File) -> SampleFile:
+    """A line of column names, a line of column types that starts with 0, then one line for each sample."""
+    lines = _lines(file)
+    if len(lines) < 2 or lines[1][1][0] != "0":
+        raise DgxeError(
+            f"{file} is not an Oxford .sample file. It must start with two header lines, "
+            "such as `ID_1 ID_2 missing sex` and `0 0 0 D`."
+        )
+    header = [name.upper() for name in lines[0][1]]
+    ids = ["FID", "IID"] if header[1:2] in (["ID_2"], ["ID2"], ["IID"]) else ["IID"]
+    return _table(file, lines[2:], ids + header[len(ids) :])
+
+
+def text_array(values: Iterable[str]) -> np.ndarray:
+    return np.array(list(values), object)
+
+
+def _lines(file: File) -> list[Line]:
+    with file.open_decompressed() as stream:
+        content = stream.read()
+    try:
+        text = io.StringIO(content.decode("utf-8-sig"), newline=None)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise DgxeError(f"{file}, line {line}, is not UTF-8 text. Save the file as UTF-8.") from None
+    return [(number, fields) for number, line in enumerate(text, 1) if (fields := line.split())]
+
+
+def _table(file: File, lines: list[Line], header: list[str]) -> SampleFile:
+    if not lines:
+        raise DgxeError(f"{file} lists no samples.")
+    wanted = {name: header.index(name) for name in ("FID", "IID", "SEX") if name in header}
+    width = max(wanted.values()) + 1
+    for number, fields in lines:
+        if len(fields) < width:
+            raise DgxeError(
+                f"{file}, line {number}, has {len(fields)} of the {width} columns {' '.join(header[:width])}. "
+                "Each line is one sample, with spaces or tabs between its columns."
+            )
+    columns = {name: text_array(fields[at] for _, fields in lines) for name, at in wanted.items()}
+    sex = [code.lower() for code in columns.get("SEX", [""] * len(lines))]
+    if odd := set(sex) - _SEX_CODES:  # most often a header, or a space in an ID that shifts the columns
+        at = next(i for i, code in enumerate(sex) if code in odd)
+        raise DgxeError(
+            f"{file}, line {lines[at][0]}, has {columns['SEX'][at]!r} in column {wanted['SEX'] + 1}, where the "
+            "sex belongs (1 male, 2 female, 0 or NA unknown). Remove any extra header and any space in an ID."
+        )
+    family_id = columns.get("FID")
+    if family_id is not None and (family_id == "0").all():  # PLINK's "no family ID"
+        family_id = None
+    return SampleFile(Samples(columns["IID"], family_id), np.array([code in _MALE for code in sex]))

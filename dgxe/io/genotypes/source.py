@@ -1,0 +1,106 @@
+"""What each genotype format provides."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol, Self
+
+import numpy as np
+
+from dgxe.stats.blocks import Block
+
+Label = Literal["contig", "position", "variant_id", "effect_allele", "other_allele"]
+
+_WITHDRAWN = re.compile(r"-\d+")
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """The people of a block's columns. An ID of "" marks a column that nobody may analyse."""
+
+    sample_id: np.ndarray
+    family_id: np.ndarray | None = None
+    n_withdrawn: int = 0
+
+    def __len__(self) -> int:
+        return len(self.sample_id)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Samples) and (self is other or self._lists() == other._lists())
+
+    def __hash__(self) -> int:
+        return len(self)
+
+    def _lists(self) -> tuple[list[str], list[str] | None]:
+        return self.sample_id.tolist(), None if self.family_id is None else self.family_id.tolist()
+
+    def digest(self) -> str:
+        return digest(self._lists())
+
+    def without_withdrawn(self) -> Self:
+        """UK Biobank gives people who withdrew a negative ID, and keeps their column."""
+        ids = self.sample_id.tolist()
+        withdrawn = [i for i, name in enumerate(ids) if name[:1] == "-" and _WITHDRAWN.fullmatch(name)]
+        if not withdrawn:
+            return self
+        sample_id = self.sample_id.copy()
+        sample_id[withdrawn] = ""
+        return type(self)(sample_id, self.family_id, self.n_withdrawn + len(withdrawn))
+
+
+@dataclass(frozen=True)
+class Part:
+    """Consecutive rows with one sample list."""
+
+    start: int
+    stop: int
+    samples: Samples
+
+
+class Source(Protocol):
+    """Genotypes with one row for each alternate allele. Sources are small, picklable and thread-safe."""
+
+    parts: tuple[Part, ...]
+    contigs: list[str]
+    chunk_variants: int
+    packed: bool
+
+    def read(self, rows: np.ndarray) -> Block:
+        """At least one row, strictly ascending, within one part."""
+
+    def label(self, name: Label, rows: np.ndarray) -> np.ndarray:
+        """For rows as in `read`, but of any parts. "contig" is an index into `contigs`; text is objects."""
+
+    def fingerprint(self) -> str: ...
+
+    def check_readable(self) -> None: ...
+
+
+def digest(*things: object) -> str:
+    """A hash of arrays, and of anything else by its repr."""
+    hashed = hashlib.sha1(usedforsecurity=False)
+    for thing in things:
+        if isinstance(thing, np.ndarray) and thing.dtype.kind in "biufS":
+            hashed.update(repr((thing.shape, thing.dtype)).encode())
+            for start in range(0, len(thing), step := max(1, 2**24 * len(thing) // max(thing.size, 1))):
+                hashed.update(np.ascontiguousarray(thing[start : start + step]).view(np.uint8).data)
+        else:
+            hashed.update(repr(thing.tolist() if isinstance(thing, np.ndarray) else thing).encode())
+    return hashed.hexdigest()
+
+
+def stack_blocks(blocks: Sequence[Block]) -> Block:
+    """The blocks' rows, one block after another. Hard calls among dosages become dosages."""
+    if len(blocks) == 1:
+        return blocks[0]
+    packed = all(block.packed for block in blocks)
+    values = np.concatenate([block.values if block.packed == packed else block.dosages() for block in blocks])
+    haploid, start = [], 0
+    for block in blocks:
+        after = len(values) - start - len(block)
+        haploid += [
+            group._replace(variants=np.pad(group.variants, (start, after))) for group in block.haploid
+        ]
+        start += len(block)
+    return Block(values, blocks[0].n_samples, tuple(haploid))
