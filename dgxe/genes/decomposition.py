@@ -1,0 +1,150 @@
+"""From a gene's rows of genotypes to its components and each person's scores."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dgxe.genes.options import GeneOptions
+from dgxe.genes.reading import Reader
+from dgxe.schema import Status
+from dgxe.stats.components import (
+    Components,
+    count_components,
+    plain_components,
+    principal_components,
+    sparse_components,
+)
+from dgxe.stats.gene_fits import Untestable
+from dgxe.stats.gene_products import add_scores, cross_products
+from dgxe.stats.variant_qc import count_alleles
+
+MAX_VARIANTS = 100_000
+# A larger set is decomposed in windows of neighbouring variants, as if there were no LD between them.
+WINDOW_VARIANTS = 2_000
+
+
+@dataclass(frozen=True)
+class Variants:
+    """Rows of the genotypes that passed the filters, and their mean dosages among the analysed people."""
+
+    rows: np.ndarray
+    means: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: slice | np.ndarray) -> "Variants":
+        return Variants(self.rows[which], self.means[which])
+
+
+@dataclass(frozen=True)
+class Decomposition:
+    """Each window's variants and components. Components are numbered through the windows in turn."""
+
+    windows: list[tuple[Variants, Components]]
+    total_variance: float
+
+    @property
+    def variances(self) -> np.ndarray:
+        return np.concatenate([components.variances for _, components in self.windows])
+
+    @property
+    def variance_explained(self) -> float:
+        return sum(components.explained for _, components in self.windows) / self.total_variance
+
+    @property
+    def converged(self) -> bool:
+        return all(components.converged for _, components in self.windows)
+
+    def loadings(self) -> tuple[np.ndarray, ...]:
+        """The component (from 0), row of the genotypes and value of each loading that is not zero."""
+        entries, first = [], 0
+        for variants, components in self.windows:
+            component, variant = np.nonzero(components.loadings)
+            entries.append(
+                (first + component, variants.rows[variant], components.loadings[component, variant])
+            )
+            first += len(components.loadings)
+        return tuple(map(np.concatenate, zip(*entries, strict=True)))
+
+
+class Decomposer:
+    """For one cohort, whose columns of a block are `people`."""
+
+    def __init__(self, reader: Reader, people: np.ndarray, options: GeneOptions) -> None:
+        self._reader, self._people, self._options = reader, people, options
+        self._analysed = np.zeros(reader.n_samples, bool)
+        self._analysed[people] = True
+
+    def passing(self, rows: np.ndarray) -> Variants:
+        means, passed = np.empty(len(rows)), np.empty(len(rows), bool)
+        for piece in self._reader.pieces(rows):
+            counts = count_alleles(self._reader.read(rows[piece]), self._analysed)
+            means[piece], passed[piece] = counts.mean, self._options.filters.status(counts) == Status.OK
+        return Variants(rows, means)[passed]
+
+    def decompose(self, variants: Variants, most_components: int) -> Decomposition:
+        if len(variants) < self._options.min_variants:
+            raise Untestable(Status.TOO_FEW_VARIANTS)
+        if len(variants) > (most_components if self._options.components == "variants" else MAX_VARIANTS):
+            raise Untestable(Status.TOO_MANY_VARIANTS)
+        if len(variants) > WINDOW_VARIANTS:
+            return self._decompose_windows(variants, most_components)
+        covariance = self._covariance(variants)
+        if self._options.components == "variants":
+            components = plain_components(covariance, np.eye(len(variants)))
+        else:
+            eigenvalues, eigenvectors = principal_components(covariance)
+            count = min(count_components(eigenvalues, self._options.variance), most_components)
+            components = self._components(covariance, eigenvectors[:count])
+        return Decomposition([(variants, components)], covariance.trace())
+
+    def scores(self, decomposition: Decomposition) -> np.ndarray:
+        """float32 (components, people): loadings @ centred dosages."""
+        scores, first = np.zeros((len(decomposition.variances), self._reader.n_samples), np.float32), 0
+        for variants, components in decomposition.windows:
+            used = components.loadings.any(axis=0)
+            loaded, loadings = variants[used], components.loadings[:, used]
+            for piece in self._reader.pieces(loaded.rows):
+                block = self._reader.read(loaded.rows[piece])
+                add_scores(
+                    block, loaded.means[piece], loadings[:, piece], scores[first : first + len(loadings)]
+                )
+            first += len(loadings)
+        # In place, since a second copy can be hundreds of megabytes. No row is overwritten before it is read.
+        chosen = scores.reshape(-1)[: len(scores) * len(self._people)].reshape(len(scores), -1)
+        for target, row in zip(chosen, scores, strict=True):
+            target[:] = row.take(self._people)
+        return chosen
+
+    def _decompose_windows(self, variants: Variants, most_components: int) -> Decomposition:
+        """The largest eigenvalues of all windows decide how many components each one gets."""
+        n_windows = -(-len(variants) // WINDOW_VARIANTS)
+        windows = [variants[at] for at in np.array_split(np.arange(len(variants)), n_windows)]
+        eigenvalues = np.concatenate([np.linalg.eigvalsh(self._covariance(window)) for window in windows])
+        ranking = np.argsort(-eigenvalues)
+        count = min(count_components(eigenvalues[ranking], self._options.variance), most_components)
+        owners = np.repeat(np.arange(n_windows), [len(window) for window in windows])[ranking[:count]]
+        found = []
+        for number, n_components in zip(*np.unique(owners, return_counts=True), strict=True):
+            covariance = self._covariance(windows[number])  # again, as keeping them all has no bound
+            eigenvectors = principal_components(covariance)[1][:n_components]
+            found.append((windows[number], self._components(covariance, eigenvectors)))
+        return Decomposition(found, eigenvalues.sum())
+
+    def _components(self, covariance: np.ndarray, eigenvectors: np.ndarray) -> Components:
+        find = sparse_components if self._options.components == "sparse" else plain_components
+        return find(covariance, np.ascontiguousarray(eigenvectors))
+
+    def _covariance(self, variants: Variants) -> np.ndarray:
+        products = np.empty((len(variants), len(variants)))
+        pieces = self._reader.pieces(variants.rows)
+        for number, i in enumerate(pieces):
+            left = self._reader.read(variants.rows[i])
+            for j in pieces[: number + 1]:
+                right = left if j is i else self._reader.read(variants.rows[j])
+                products[i, j] = cross_products(
+                    left, variants.means[i], right, variants.means[j], self._analysed
+                )
+                products[j, i] = products[i, j].T
+        return products / (len(self._people) - 1)

@@ -1,0 +1,162 @@
+"""The genome-wide scan of genes and other sets of variants."""
+
+import hashlib
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from dgxe.design import Design
+from dgxe.design.cohort import some
+from dgxe.engine import Compute, Deferred, Output, Shared, scan_pieces
+from dgxe.genes.models import NullPlan
+from dgxe.genes.options import ComponentKind, GeneOptions
+from dgxe.genes.reading import Source, sample_lists_of
+from dgxe.genes.sets import Gene, as_gene_table, check_coverage, gene_labels, locate_genes
+from dgxe.genes.tables import assemble
+from dgxe.genes.tasks import batches, scan_batch
+from dgxe.io.genotypes import Genotypes, as_genotypes
+from dgxe.scanning import provenance
+from dgxe.schema import Adjust, Inference
+
+log = logging.getLogger("dgxe")
+
+
+def scan_genes(
+    genotypes: Any,
+    design: Design,
+    genes: pd.DataFrame | str | PathLike,
+    *,
+    inference: Inference = GeneOptions.inference,
+    adjust: Adjust = GeneOptions.adjust,
+    components: ComponentKind = GeneOptions.components,
+    flank: int = GeneOptions.flank,
+    min_variants: int = GeneOptions.min_variants,
+    variance: float = GeneOptions.variance,
+    max_components: int = GeneOptions.max_components,
+    maf: float = GeneOptions.maf,
+    mac: float = GeneOptions.mac,
+    geno: float = GeneOptions.geno,
+    hwe: float = GeneOptions.hwe,
+    info: float = GeneOptions.info,
+    extract: str | PathLike | Sequence[str] | None = None,
+    chromosomes: str | Sequence[str] | None = None,
+    regions: str | Sequence[str] | None = None,
+    out: str | PathLike | None = None,
+    overwrite: bool = False,
+    threads: int | None = None,
+    scheduler: Any = None,
+    progress: bool = True,
+) -> xr.Dataset:
+    """Test whether each gene's effect varies with the exposure, along a line or a curve.
+
+    The method is varying-coefficient regression on sparse principal components (Sa et al. 2016).
+
+    Parameters
+    ----------
+    genotypes
+        An sgkit-style Dataset, or what `open_genotypes` opens.
+    design
+        From `make_design`, with one exposure.
+    genes
+        From `read_genes`, or a file that it reads. Rows that share a `gene_id` form one set.
+    inference
+        "robust": guarded sandwich score tests. "sandwich": without the guard. "classic": the paper's
+        likelihood ratios, with splines chosen by BIC.
+    adjust
+        "full": the null model also holds covariate x exposure. "linear": it does not.
+    components
+        "sparse" or "pca". "variants" is the paper's comparison: every variant, with a linear interaction.
+    flank
+        Base pairs added to each side of a range.
+    min_variants
+        The fewest variants that must pass the filters for a gene to be tested.
+    variance, max_components
+        A gene gets the fewest components that explain this share of its variance, up to this many.
+    maf, mac, geno, hwe, info, extract, chromosomes, regions, out, overwrite, threads, scheduler, progress
+        As in `scan_variants`.
+
+    Returns
+    -------
+    Results on `genes`, `traits` and `tests`, one row per gene in input order, and long tables on
+    `components` and `loadings`.
+    """
+    options = GeneOptions(
+        inference,
+        adjust,
+        components,
+        flank,
+        min_variants,
+        variance,
+        max_components,
+        maf,
+        mac,
+        geno,
+        hwe,
+        info,
+    )
+    options.check(design)
+    compute, table = Compute(threads, scheduler, progress), as_gene_table(genes)
+    source = as_genotypes(genotypes).select(extract=extract, chromosomes=chromosomes, regions=regions)
+    located = locate_genes(table, source, flank)
+    check_coverage(table, located, source, selected=extract is not None or regions is not None)
+    arguments, plans = _plan_tasks(source, design, options, [gene for gene in located if gene.n_rows])
+    described = [pair for plan in plans for pair in plan.described()]
+    digest = hashlib.sha256(table.to_csv().encode()).hexdigest()
+    results = scan_pieces(
+        scan_batch,
+        arguments,
+        partial(assemble, gene_labels(table), list(design.trait_names)),
+        provenance("genes", source, design, described, options.record(), digest),
+        Output(out, overwrite),
+        compute,
+        source.check_readable,
+    )
+    _give_account(results)
+    return results
+
+
+def _plan_tasks(
+    genotypes: Genotypes, design: Design, options: GeneOptions, genes: list[Gene]
+) -> tuple[list[tuple], list[NullPlan]]:
+    """Genes share a task only if they share null models: the same people, and the same predictions."""
+    groups: dict[tuple[int, ...], dict[str | None, list[Gene]]] = defaultdict(lambda: defaultdict(list))
+    for gene in genes:
+        chromosome = gene.chromosome if design.has_predictions else None
+        groups[sample_lists_of(genotypes, gene)][chromosome].append(gene)
+    arguments, all_plans = [], []
+    for sample_lists, by_chromosome in groups.items():
+        source = Source.of(genotypes, sample_lists)
+        plans = [NullPlan(cohort, options) for cohort in design.match(source.samples)]
+        shared_source, shared_plans = Shared(source), [Shared(plan) for plan in plans]
+        for chromosome, members in by_chromosome.items():
+            models = [Deferred(NullPlan.fit, plan, chromosome) for plan in shared_plans]
+            arguments += [(shared_source, models, options, batch) for batch in batches(members, source)]
+        all_plans += plans
+    return arguments, all_plans
+
+
+def _give_account(results: xr.Dataset) -> None:
+    status, gene_ids = results["status"].values, results["gene_id"].values
+    for trait, column in zip(results["traits"].values, status.T, strict=True):
+        counts = Counter(column)
+        n_tested = counts.pop("ok", 0)
+        others = "".join(f"; {count:,} {name}" for name, count in counts.most_common())
+        log.log(logging.INFO if n_tested else logging.WARNING, f"{trait}: {n_tested:,} genes tested{others}.")
+    short = results["variance_explained"].values < 0.97 * results.attrs["options"]["variance"]
+    troubles = {
+        "could not be fitted, and have the status not_converged or failed": (status == "not_converged")
+        | (status == "failed"),
+        "have sparse loadings that did not converge (their tests are valid)": ~results[
+            "loadings_converged"
+        ].values,
+        "have as many components as max_components or the sample allows, which explain less variance than asked": short,
+    }
+    for trouble, affected in troubles.items():
+        if names := list(gene_ids[affected.any(axis=1)]):
+            log.warning(f"{len(names):,} genes {trouble}: {some(names, 5)}.")

@@ -1,0 +1,69 @@
+"""One task of the gene scan: a batch of neighbouring genes, read together."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from dgxe.genes.decomposition import Decomposer
+from dgxe.genes.models import CohortModels
+from dgxe.genes.options import GeneOptions
+from dgxe.genes.reading import Reader, Source
+from dgxe.genes.sets import Gene
+from dgxe.genes.tables import Tables
+from dgxe.schema import Status
+from dgxe.stats.gene_fits import Untestable
+
+# A task's work, in genotypes, which take about 4 ns each. A gene costs something however small it is.
+_TASK_GENOTYPES = 5e8
+_GENE_GENOTYPES = 2e6
+_GENE_ROWS = 40
+
+
+def batches(genes: list[Gene], source: Source) -> Iterator[list[Gene]]:
+    """Neighbours, in batches of about equal cost that fit in one block. A larger gene goes alone."""
+    batch: list[Gene] = []
+    n_rows, cost, reached = 0, 0.0, 0
+    for gene in sorted(genes, key=lambda gene: gene.runs[0, 0]):
+        (start, stop), size = gene.runs[0], gene.n_rows
+        # Rows that the batch's last stretch already covers are read only once.
+        added = size - int(np.clip(reached - start, 0, stop - start))
+        work = _GENE_GENOTYPES + (size + _GENE_ROWS) * len(source.samples.sample_id) + size**3 / 10
+        if batch and (n_rows + added > source.block_rows or cost + work > _TASK_GENOTYPES):
+            yield batch
+            batch, n_rows, cost, reached, added = [], 0, 0.0, 0, size
+        batch.append(gene)
+        n_rows, cost, reached = n_rows + added, cost + work, max(reached, stop)
+    yield batch
+
+
+def scan_batch(
+    source: Source, cohorts: list[CohortModels], options: GeneOptions, genes: list[Gene]
+) -> dict[str, np.ndarray]:
+    reader = Reader(source, np.unique(np.concatenate([gene.rows for gene in genes])))
+    tables = Tables([gene.index for gene in genes], sum(len(cohort.traits) for cohort in cohorts))
+    for number, cohort in enumerate(cohorts):
+        decomposer, traits = Decomposer(reader, cohort.people, options), list(cohort.traits)
+        tables.set(slice(None), traits, cohort=number, n=len(cohort.people))
+        for at, gene in enumerate(genes):
+            with _status_on_failure(tables, at, traits):
+                variants = decomposer.passing(gene.rows)
+                tables.set(at, traits, n_variants=len(variants))
+                decomposition = decomposer.decompose(variants, cohort.most_components)
+                tables.add_decomposition(at, traits, number, decomposition)
+                scores = decomposer.scores(decomposition)
+                for trait, model in cohort.traits.items():
+                    with _status_on_failure(tables, at, [trait]):
+                        tables.add_tests(at, trait, model.test(model.terms(scores)))
+    return tables.piece(source.genotypes)
+
+
+@contextmanager
+def _status_on_failure(tables: Tables, at: int, traits: list[int]) -> Iterator[None]:
+    """One gene's arithmetic never ends the scan. Errors in reading do, after the engine's retries."""
+    try:
+        yield
+    except Untestable as reason:
+        tables.set(at, traits, status=reason.status)
+    except (ArithmeticError, np.linalg.LinAlgError):
+        tables.set(at, traits, status=Status.FAILED)

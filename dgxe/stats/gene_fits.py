@@ -1,0 +1,116 @@
+"""Fitting some of a gene's terms: least squares, or logistic regression for a binary trait."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.special import expit, logit
+
+from dgxe.schema import Status
+from dgxe.stats.gene_terms import Terms
+from dgxe.stats.null_model import NullModel
+
+_MAX_ITERATIONS = 25
+# Newton's method stops when the next step would lower the deviance by less than this.
+_NEGLIGIBLE_GAIN = 1e-7
+_MOST_LEVERAGE = 0.9
+
+
+class Untestable(Exception):
+    """This gene cannot be tested for this trait."""
+
+    def __init__(self, status: Status) -> None:
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A trait under the model without genotypes.
+
+    A quantitative trait's `residuals` are in units of `scale`, so that float32 holds their squares.
+    A binary trait has `log_odds`. `inflation` is 1 / (1 - leverage).
+    """
+
+    residuals: np.ndarray
+    inflation: np.ndarray
+    scale: float = 1.0
+    log_odds: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, null: NullModel, order: np.ndarray) -> Self:
+        """With the people in this order."""
+        leverage = np.einsum("ij,ij->i", null.basis, null.basis) * (
+            1 if null.weights is None else null.weights
+        )
+        inflation = (1 / (1 - np.minimum(leverage, _MOST_LEVERAGE)))[order].astype(np.float32)
+        if null.probabilities is not None:
+            return cls(null.residuals[order], inflation, log_odds=logit(null.probabilities[order]))
+        scale = float(null.residuals.std())
+        return cls(null.residuals[order] / scale, inflation, scale)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        if self.log_odds is None:
+            return np.ones(len(self.residuals), np.float32)
+        return np.abs(self.residuals) * (1 - np.abs(self.residuals))
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The model with the `standing` columns. `score` and `information` cover all columns, at its estimates.
+
+    `coefficients` are on top of the null model's. `deviance` is -2 log likelihood, up to a constant.
+    """
+
+    standing: np.ndarray
+    coefficients: np.ndarray
+    residuals: np.ndarray
+    score: np.ndarray
+    information: np.ndarray
+    deviance: float
+
+
+def fit_models(terms: Terms, outcome: Outcome, models: list[np.ndarray]) -> list[Fit]:
+    """One fit for each mask of standing columns."""
+    score = terms.score(outcome.residuals)
+    if outcome.log_odds is None:
+        return [_least_squares(terms, outcome.residuals, score, standing) for standing in models]
+    signs = np.sign(outcome.residuals)
+    return [_logistic(terms, outcome.log_odds, signs, score, standing) for standing in models]
+
+
+def newton_step(information: np.ndarray, score: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The change in the coefficients of a mask of columns; zero for the others."""
+    step = np.zeros(len(score))
+    step[columns] = np.linalg.solve(information[columns][:, columns], score[columns])
+    return step
+
+
+def _least_squares(terms: Terms, trait: np.ndarray, score: np.ndarray, standing: np.ndarray) -> Fit:
+    gram = terms.null_information
+    coefficients = newton_step(gram, score, standing)
+    residuals = trait - terms.predict(coefficients)
+    deviance = len(trait) * np.log(residuals @ residuals)
+    return Fit(standing, coefficients, residuals, score - gram @ coefficients, gram, deviance)
+
+
+def _logistic(
+    terms: Terms, log_odds: np.ndarray, signs: np.ndarray, score: np.ndarray, standing: np.ndarray
+) -> Fit:
+    """Newton's method from the null model. `signs` is 1 for a case and -1 for a control."""
+    coefficients, misses = np.zeros(len(score)), expit(-signs * log_odds)
+    information, deviance = terms.null_information, -2 * np.log1p(-misses).sum()
+    for _ in range(_MAX_ITERATIONS):
+        step = newton_step(information, score, standing)
+        if step @ score < _NEGLIGIBLE_GAIN:
+            return Fit(standing, coefficients, signs * misses, score, information, deviance)
+        for share in 0.5 ** np.arange(10):  # a rare disease makes full steps overshoot
+            misses = expit(-signs * (log_odds + terms.predict(coefficients + share * step)))
+            with np.errstate(divide="ignore"):
+                trial = -2 * np.log1p(-misses).sum()
+            if trial < deviance + 1e-3:
+                break
+        coefficients, deviance = coefficients + share * step, trial
+        score, information = terms.score(signs * misses), terms.gram(misses * (1 - misses))
+    raise Untestable(Status.NOT_CONVERGED)

@@ -1,0 +1,152 @@
+"""The columns of a gene's varying-coefficient model, which are never formed whole.
+
+    y = adjustments + sum over components k of beta_k(U) W_k,    beta_k(U) = sum over l of b_kl f_l(U)
+
+The adjustments are the null model and any products of W with interaction covariates.
+"""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from dgxe.stats.level_sums import level_grams, level_predictions, level_sums
+from dgxe.stats.linear_algebra import sweep_gram, tiles
+
+ADJUSTMENT, CONSTANT, LINEAR, CURVED = range(4)
+# Sums are float32, so a column is redundant when the earlier ones leave less than this share of it.
+_REDUNDANT = 1e-4
+
+
+class Rows(NamedTuple):
+    """float32 (rows, people): the null model, a gene's own adjustments, and its scores W.
+
+    `weights` are the null model's: 1, or p (1 - p) for a binary trait.
+    """
+
+    null: np.ndarray
+    adjustments: np.ndarray
+    scores: np.ndarray
+    weights: np.ndarray
+
+
+class Terms(ABC):
+    """A design matrix X: the null model, the gene's adjustments, then each f_l(U) W_k.
+
+    Each column has a `kind`, a `component` k and a `function` l; the last two are -1 for an adjustment.
+    """
+
+    def __init__(self, rows: Rows, used: np.ndarray, n_linear: int) -> None:
+        """`used` is a (functions, components) mask. Function 0 is the constant, and `n_linear` follow."""
+        self.rows, (self.n_components, self.n_people) = rows, rows.scores.shape
+        self.n_adjustments = len(rows.null) + len(rows.adjustments)
+        self.function, self.component = np.hstack([np.full((2, self.n_adjustments), -1), np.nonzero(used)])
+        self.kind = np.digitize(self.function, [0, 1, 1 + n_linear])
+
+    @abstractmethod
+    def gram(self, weights: np.ndarray) -> np.ndarray:
+        """X' diag(weights) X."""
+
+    @abstractmethod
+    def score(self, residuals: np.ndarray) -> np.ndarray:
+        """X' residuals."""
+
+    @abstractmethod
+    def predict(self, coefficients: np.ndarray) -> np.ndarray:
+        """X coefficients."""
+
+    @cached_property
+    def null_information(self) -> np.ndarray:
+        return self.gram(self.rows.weights)
+
+    @cached_property
+    def estimable(self) -> np.ndarray:
+        """Mask of the columns that the ones before them do not span."""
+        return sweep_gram(self.null_information, _REDUNDANT)[0]
+
+    def of_kind(self, *kinds: int) -> np.ndarray:
+        return self.estimable & (self.kind[:, None] == kinds).any(axis=1)
+
+
+class LevelTerms(Terms):
+    """For people sorted by the level of their exposure, where `basis` is (levels, functions)."""
+
+    def __init__(self, rows: Rows, starts: np.ndarray, basis: np.ndarray, n_linear: int) -> None:
+        super().__init__(rows, np.ones((basis.shape[1], len(rows.scores)), bool), n_linear)
+        self.starts, self.basis = starts, basis
+        own = np.concatenate([rows.adjustments, rows.scores]) if len(rows.adjustments) else rows.scores
+        self._stacks = rows.null, own, starts
+
+    def gram(self, weights: np.ndarray) -> np.ndarray:
+        return self._combine(level_grams(*self._stacks, weights), np.ones(len(self.basis)))
+
+    @cached_property
+    def null_information(self) -> np.ndarray:
+        return self._combine(self._null_grams, np.ones(len(self.basis)))
+
+    def pooled_gram(self, weights: np.ndarray) -> np.ndarray:
+        """For a quantitative trait: the Gram matrix in which everyone has the mean weight of their level."""
+        means = np.add.reduceat(weights, self.starts[:-1], dtype=float) / np.diff(self.starts)
+        return self._combine(self._null_grams, means)
+
+    def score(self, residuals: np.ndarray) -> np.ndarray:
+        sums = level_sums(*self._stacks, residuals.astype(np.float32, copy=False))
+        adjustments, scores = sums[:, : self.n_adjustments], sums[:, self.n_adjustments :]
+        return np.concatenate([adjustments.sum(axis=0), (self.basis.T @ scores).ravel()])
+
+    def predict(self, coefficients: np.ndarray) -> np.ndarray:
+        a = self.n_adjustments
+        by_level = np.empty((len(self.basis), a + self.n_components))
+        by_level[:, :a] = coefficients[:a]
+        by_level[:, a:] = self.basis @ coefficients[a:].reshape(-1, self.n_components)
+        return level_predictions(*self._stacks, by_level)
+
+    @cached_property
+    def _null_grams(self) -> np.ndarray:
+        return level_grams(*self._stacks, self.rows.weights)
+
+    def _combine(self, grams: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The block for functions l and m is the sum over levels of weight * f_l f_m * W W'."""
+        a, k, (n_levels, size) = self.n_adjustments, self.n_components, self.basis.shape
+        weighted = self.basis.T * weights
+        pairs = (weighted[:, None] * self.basis.T).reshape(-1, n_levels)
+        gram = np.empty((len(self.kind), len(self.kind)))
+        gram[:a, :a] = np.einsum("j,jab->ab", weights, grams[:, :a, :a])
+        gram[a:, :a] = (weighted @ grams[:, a:, :a].reshape(n_levels, -1)).reshape(size * k, a)
+        gram[:a, a:] = gram[a:, :a].T
+        blocks = (pairs @ grams[:, a:, a:].reshape(n_levels, -1)).reshape(size, size, k, k)
+        gram[a:, a:] = blocks.transpose(0, 2, 1, 3).reshape(size * k, size * k)
+        return gram
+
+
+class PersonTerms(Terms):
+    """For `functions` (functions, people) of each person's exact exposure. In float64, a tile at a time."""
+
+    def __init__(self, rows: Rows, functions: np.ndarray, used: np.ndarray) -> None:
+        super().__init__(rows, used, n_linear=1)
+        self.functions = functions
+        self._tiles = tiles(self.n_people)
+
+    def gram(self, weights: np.ndarray) -> np.ndarray:
+        gram = np.zeros((len(self.kind), len(self.kind)))
+        for tile in self._tiles:
+            rows = self._columns(tile)
+            rows *= np.sqrt(weights[tile])
+            gram += rows @ rows.T
+        return gram
+
+    def score(self, residuals: np.ndarray) -> np.ndarray:
+        return np.sum([self._columns(tile) @ residuals[tile] for tile in self._tiles], axis=0)
+
+    def predict(self, coefficients: np.ndarray) -> np.ndarray:
+        return np.concatenate([coefficients @ self._columns(tile) for tile in self._tiles])
+
+    def _columns(self, tile: slice) -> np.ndarray:
+        genetic = self.kind != ADJUSTMENT
+        products = (
+            self.functions[self.function[genetic], tile] * self.rows.scores[self.component[genetic], tile]
+        )
+        return np.concatenate(
+            [self.rows.null[:, tile], self.rows.adjustments[:, tile], products], dtype=float
+        )

@@ -1,0 +1,102 @@
+"""Sums over the people at each level of the exposure.
+
+Values are float32 (rows, people), with people sorted by level. They come in two stacks, `shared` by
+all genes and a gene's `own`, which results treat as one.
+"""
+
+import numpy as np
+from numba import njit
+
+from dgxe.stats.simd import aligned_zeros
+
+_TILE_PEOPLE = 1024
+_FAST = {"reassoc", "contract"}
+
+
+def level_grams(shared: np.ndarray, own: np.ndarray, starts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(levels, rows, rows): the sums of weight * x x'."""
+    n_rows = len(shared) + len(own)
+    padded = -(-n_rows // 4) * 4
+    grams = np.zeros((len(starts) - 1, padded, padded), np.float32)
+    roots = np.sqrt(weights, dtype=np.float32)
+    _fill_grams(shared, own, starts, roots, aligned_zeros(padded * _TILE_PEOPLE), grams)
+    return grams[:, :n_rows, :n_rows]
+
+
+@njit(nogil=True, cache=True, fastmath=_FAST)
+def level_sums(shared: np.ndarray, own: np.ndarray, starts: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """(levels, rows): the sums of value * x."""
+    sums = np.empty((len(starts) - 1, len(shared) + len(own)))
+    for level in range(len(sums)):
+        start, stop = starts[level], starts[level + 1]
+        factors = values[start:stop]
+        for row in range(sums.shape[1]):
+            x = shared[row, start:stop] if row < len(shared) else own[row - len(shared), start:stop]
+            total = 0.0
+            for person in range(len(x)):
+                total += x[person] * factors[person]
+            sums[level, row] = total
+    return sums
+
+
+@njit(nogil=True, cache=True, fastmath=_FAST)
+def level_predictions(
+    shared: np.ndarray, own: np.ndarray, starts: np.ndarray, coefficients: np.ndarray
+) -> np.ndarray:
+    """x'b for each person, where b is the row of (levels, rows) coefficients for their level."""
+    predictions = np.zeros(starts[-1], np.float32)
+    for level in range(len(coefficients)):
+        start, stop = starts[level], starts[level + 1]
+        out = predictions[start:stop]
+        for row in range(coefficients.shape[1]):
+            x = shared[row, start:stop] if row < len(shared) else own[row - len(shared), start:stop]
+            coefficient = np.float32(coefficients[level, row])
+            for person in range(len(x)):
+                out[person] += coefficient * x[person]
+    return predictions
+
+
+@njit(nogil=True, cache=True, fastmath=_FAST)
+def _fill_grams(
+    shared: np.ndarray,
+    own: np.ndarray,
+    starts: np.ndarray,
+    roots: np.ndarray,
+    scratch: np.ndarray,
+    grams: np.ndarray,
+) -> None:
+    n_rows, padded = len(shared) + len(own), grams.shape[1]
+    for level in range(len(grams)):
+        for start in range(starts[level], starts[level + 1], _TILE_PEOPLE):
+            stop = min(start + _TILE_PEOPLE, starts[level + 1])
+            width = (stop - start + 15) // 16 * 16  # whole vectors
+            tile, factors = scratch[: padded * width].reshape(padded, width), roots[start:stop]
+            for row in range(n_rows):
+                x = shared[row, start:stop] if row < len(shared) else own[row - len(shared), start:stop]
+                out = tile[row]
+                for person in range(len(x)):
+                    out[person] = x[person] * factors[person]
+                for person in range(len(x), width):
+                    out[person] = 0
+            _add_lower_gram(tile, grams[level])
+        for row in range(n_rows):
+            for other in range(row):
+                grams[level, other, row] = grams[level, row, other]
+
+
+@njit(nogil=True, cache=True, fastmath=_FAST)
+def _add_lower_gram(tile: np.ndarray, gram: np.ndarray) -> None:
+    """Sixteen sums at a time stay in registers. For so few rows that is over twice as fast as BLAS."""
+    for i in range(0, len(tile), 4):
+        for j in range(0, i + 4, 4):
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = d0 = d1 = d2 = d3 = np.float32(0)
+            for person in range(tile.shape[1]):
+                a, b, c, d = tile[i, person], tile[i + 1, person], tile[i + 2, person], tile[i + 3, person]
+                w, x, y, z = tile[j, person], tile[j + 1, person], tile[j + 2, person], tile[j + 3, person]
+                a0, a1, a2, a3 = a0 + a * w, a1 + a * x, a2 + a * y, a3 + a * z
+                b0, b1, b2, b3 = b0 + b * w, b1 + b * x, b2 + b * y, b3 + b * z
+                c0, c1, c2, c3 = c0 + c * w, c1 + c * x, c2 + c * y, c3 + c * z
+                d0, d1, d2, d3 = d0 + d * w, d1 + d * x, d2 + d * y, d3 + d * z
+            sums = (a0, a1, a2, a3, b0, b1, b2, b3, c0, c1, c2, c3, d0, d1, d2, d3)
+            for at in range(16):
+                gram[i + at // 4, j + at % 4] += sums[at]

@@ -1,0 +1,141 @@
+"""Sparse principal components in the elastic-net form of Zou, Hastie and Tibshirani (2006).
+
+With S the covariance matrix, the method alternates between two steps:
+
+    b_k = argmin (a_k - b)' S (a_k - b) + ridge |b|^2 + penalty_k |b|_1,    for each component k
+    A = U V', where S B = U D V'
+
+The steps and the stopping rule are those of R's `elasticnet::spca`.
+"""
+
+import numpy as np
+from numba import njit
+
+_TOLERANCE = 1e-3  # the largest change of a unit-length loading
+_MAX_ITERATIONS = 1000
+_STEP_TOLERANCE = 1e-7
+_MAX_SWEEPS = 200
+
+
+def sparse_pca(
+    covariance: np.ndarray, start: np.ndarray, ridge: float, penalties: np.ndarray
+) -> tuple[np.ndarray, bool]:
+    """Unit-length loadings, (components, variants) like the orthonormal `start`, and if they converged."""
+    ridged = covariance + ridge * np.eye(len(covariance))
+    directions, coefficients = start, np.zeros_like(start)
+    fitted = np.zeros_like(start)  # coefficients @ ridged, which the elastic net keeps up to date
+    previous = np.full_like(start, np.inf)
+    for _ in range(_MAX_ITERATIONS):
+        solved = _elastic_nets(ridged, directions @ covariance, penalties / 2, coefficients, fitted)
+        lengths = np.sqrt(np.square(coefficients).sum(axis=1, keepdims=True))
+        loadings = coefficients / np.where(lengths > 0, lengths, 1)
+        if np.abs(loadings - previous).max() <= _TOLERANCE:
+            return loadings, solved
+        previous, directions = loadings, _nearest_orthonormal(fitted - ridge * coefficients)
+    return loadings, False
+
+
+def varimax(loadings: np.ndarray) -> np.ndarray:
+    """The rotation of orthonormal rows whose squared entries vary most. It only gives a start."""
+    rotated, criterion = loadings, 0.0
+    for _ in range(_MAX_ITERATIONS):
+        gradient = rotated * (rotated * rotated - 1 / loadings.shape[1])
+        left, singular_values, right = np.linalg.svd(gradient @ loadings.T)
+        rotated = left @ right @ loadings
+        if singular_values.sum() <= criterion * (1 + 1e-5):
+            break
+        criterion = singular_values.sum()
+    return rotated
+
+
+def _nearest_orthonormal(rows: np.ndarray) -> np.ndarray:
+    right, _, left = np.linalg.svd(rows.T, full_matrices=False)
+    return left.T @ right.T
+
+
+@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+def _elastic_nets(
+    matrix: np.ndarray, targets: np.ndarray, thresholds: np.ndarray, rows: np.ndarray, fitted: np.ndarray
+) -> bool:
+    """Move each row b, in place, to the minimum of b'Mb / 2 - target'b + threshold |b|_1.
+
+    Coordinate descent finds which entries are not zero. Among variants in strong LD it then crawls,
+    so those entries are solved for together between sweeps.
+    """
+    all_solved = True
+    for k in range(len(rows)):
+        solved = False
+        for _ in range(_MAX_SWEEPS):
+            _solve_on_support(matrix, targets[k], thresholds[k], rows[k], fitted[k])
+            solved = _sweep(matrix, targets[k], thresholds[k], rows[k], fitted[k]) < _STEP_TOLERANCE
+            if solved:
+                break
+        all_solved &= solved
+    return all_solved
+
+
+@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+def _sweep(
+    matrix: np.ndarray, target: np.ndarray, threshold: float, b: np.ndarray, fitted: np.ndarray
+) -> float:
+    """One round of coordinate descent; returns its largest step."""
+    largest = 0.0
+    for j in range(len(b)):
+        pull = target[j] - fitted[j] + matrix[j, j] * b[j]
+        step = (pull - min(max(pull, -threshold), threshold)) / matrix[j, j] - b[j]
+        if step != 0:
+            b[j] += step
+            _add_multiple(fitted, step, matrix[j])
+            largest = max(largest, abs(step))
+    return largest
+
+
+@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+def _solve_on_support(
+    matrix: np.ndarray, target: np.ndarray, threshold: float, b: np.ndarray, fitted: np.ndarray
+) -> None:
+    """Conjugate gradients on the entries that are not zero. One that reaches zero stays there."""
+    support = np.flatnonzero(b)
+    size = len(support)
+    block = np.empty((size, size))
+    values, residual, direction, image = np.empty(size), np.empty(size), np.zeros(size), np.empty(size)
+    for i in range(size):
+        j = support[i]
+        values[i] = b[j]
+        residual[i] = target[j] - fitted[j] - (threshold if b[j] > 0 else -threshold)
+        for other in range(size):
+            block[i, other] = matrix[j, support[other]]
+    previous = np.inf
+    for _ in range(2 * size):
+        squares = _dot(residual, residual)
+        if squares < (0.01 * _STEP_TOLERANCE * block[0, 0]) ** 2:
+            break
+        for i in range(size):
+            direction[i] = residual[i] + squares / previous * direction[i]
+        for i in range(size):
+            image[i] = _dot(block[i], direction) if values[i] != 0 else 0.0
+        step, blocking, previous = squares / _dot(direction, image), -1, squares
+        for i in range(size):
+            if values[i] * (values[i] + step * direction[i]) < 0:
+                step, blocking = -values[i] / direction[i], i
+        _add_multiple(values, step, direction)
+        _add_multiple(residual, -step, image)
+        if blocking >= 0:
+            values[blocking], residual[blocking], previous = 0.0, 0.0, np.inf
+    for i in range(size):
+        _add_multiple(fitted, values[i] - b[support[i]], matrix[support[i]])
+        b[support[i]] = values[i]
+
+
+@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+def _add_multiple(target: np.ndarray, factor: float, values: np.ndarray) -> None:
+    for i in range(len(target)):
+        target[i] += factor * values[i]
+
+
+@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+def _dot(left: np.ndarray, right: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
