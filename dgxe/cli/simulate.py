@@ -1,17 +1,16 @@
 """`dgxe simulate`."""
 
-from collections.abc import Callable
 from typing import Any, get_args
 
 import click
 
 import dgxe
-from dgxe.cli.options import CommaList, compute, given, group, output
+from dgxe.cli.options import CommaList, given, group, output
+from dgxe.cli.study_options import report, seed_option, study_options
 from dgxe.schema import Inference
 
 _SCENARIOS = "quantitative-1, quantitative-2, strong-quant, crossing-1 or crossing-2"
 
-_seed = click.option("--seed", type=click.IntRange(min=0), default=0, help="Fixes the random numbers.")
 _scenario_options = group(
     click.option("--variants", "n_variants", type=int, help="Independent variants.  [default: 10000]"),
     click.option("--maf", type=float, help="Every variant's minor allele frequency."),
@@ -20,13 +19,6 @@ _scenario_options = group(
     click.option("--r2-g", type=float, help="Share of the trait's variance due to the causal variant."),
     click.option("--r2-e", type=float, help="Share due to the exposure."),
     click.option("--r2-gxe", type=float, help="Share due to their interaction."),
-)
-_study_options = group(
-    click.option("--replicates", type=click.IntRange(min=1), help="Studies per scenario.  [default: 1000]"),
-    _seed,
-    click.option("--out", metavar="PATH", help="Also write the table, tab-separated."),
-    click.option("--overwrite", is_flag=True, help="Replace existing output."),
-    compute,
 )
 
 
@@ -39,7 +31,7 @@ def simulate() -> None:
 @click.option("--scenario", "name", default="quantitative-1", help=f"Start from {_SCENARIOS}.")
 @click.option("--samples", "n_samples", type=int, help="People.  [default: 2000]")
 @_scenario_options
-@_seed
+@seed_option
 @output("The folder for cohort.bed, .bim, .fam and pheno.tsv.")
 def cohort(name: str, n_samples: int | None, out: str, **options: Any) -> None:
     """Write a cohort in which one variant interacts with the exposure.
@@ -65,7 +57,7 @@ def cohort(name: str, n_samples: int | None, out: str, **options: Any) -> None:
 @click.option(
     "--fwer/--no-fwer", default=None, help="Scan the null variants too.  [default: up to 10^8 genotypes]"
 )
-@_study_options
+@study_options
 def power(names: list[str], samples: list[str], **options: Any) -> None:
     """Compare a plain scan with two-step tests, to plan a study.
 
@@ -77,11 +69,11 @@ def power(names: list[str], samples: list[str], **options: Any) -> None:
     sizes, changes = [click.INT(size) for size in samples], _pop_changes(options)
     scenarios = [dgxe.simulate.scenario(name, n_samples=n, **changes) for name in names for n in sizes]
     shown = ["scenario", "n_samples", "screen", "method", "power", "power_se", "fwer", "fwer_se"]
-    _report(lambda **rest: dgxe.simulate.power_study(scenarios, **rest), shown, **options)
+    report(lambda **rest: dgxe.simulate.power_study(scenarios, **rest), shown, **options)
 
 
 @simulate.command()
-@_study_options
+@study_options
 def thesis(**options: Any) -> None:
     """Repeat the study of Sun's 2023 thesis, beside its printed values.
 
@@ -89,7 +81,7 @@ def thesis(**options: Any) -> None:
     Example:
       dgxe simulate thesis --replicates 100
     """
-    _report(dgxe.simulate.thesis_study, None, **options)
+    report(dgxe.simulate.thesis_study, None, **options)
 
 
 def _pop_changes(options: dict[str, Any]) -> dict[str, Any]:
@@ -101,18 +93,3 @@ def _pop_changes(options: dict[str, Any]) -> dict[str, Any]:
     if "exposed" in changes:
         raise click.UsageError("--exposed describes a binary exposure. Leave out either it or --continuous.")
     return changes | {"exposed": None}
-
-
-def _report(
-    study: Callable[..., Any], shown: list[str] | None, out: str | None, overwrite: bool, **options: Any
-) -> None:
-    from dgxe.io.outputs import check_file, write_file
-
-    if out:
-        check_file(out, overwrite)
-    table = study(**given(options))
-    visible = table[shown or table.columns].dropna(axis=1, how="all")
-    click.echo(visible.to_string(index=False, float_format="{:.3f}".format))
-    if out:
-        with write_file(out, overwrite) as file:
-            table.to_csv(file, sep="\t", index=False, na_rep="NA")
