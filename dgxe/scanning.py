@@ -2,18 +2,23 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Collection
 from typing import Any, get_args
 
 import numpy as np
+import xarray as xr
 
 from dgxe import __version__
 from dgxe.design import Cohort, Design
+from dgxe.engine import Compute
 from dgxe.errors import DgxeError
 from dgxe.io.genotypes import Genotypes, Samples
 from dgxe.schema import FORMAT_VERSION, Adjust, Inference
 from dgxe.stats.linear_algebra import orthonormal_basis
 from dgxe.stats.null_model import NullModel, Separation, fit_linear, fit_logistic
+
+log = logging.getLogger("dgxe")
 
 
 def check_choice(option: str, value: str, choices: Collection[str]) -> None:
@@ -75,7 +80,7 @@ def provenance(
         "format_version": FORMAT_VERSION,
         "dgxe_version": __version__,
         "fingerprint": hashlib.sha256(inputs.encode()).hexdigest(),
-        "source": genotypes.source,
+        "source": getattr(genotypes, "source", None),
         "options": options,
         "design": design.describe(),
         "cohorts": [
@@ -84,3 +89,23 @@ def provenance(
             for cohort, null_columns in cohorts
         ],
     }
+
+
+def report_plan(
+    attrs: dict[str, Any], n_rows: int, n_tasks: int, task_bytes: float, compute: Compute
+) -> xr.Dataset:
+    """What a dry run says and returns: a Dataset with the scan's attributes and no results."""
+    for cohort in attrs["cohorts"]:
+        columns = cohort["null_columns"]
+        log.info(f"Null model of {', '.join(cohort['traits'])}, {len(columns)} columns: {', '.join(columns)}")
+    plan = {
+        "n_rows": n_rows,
+        "n_tasks": n_tasks,
+        "n_threads": compute.n_threads(),
+        "bytes_per_task": int(task_bytes),
+    }
+    log.info(
+        f"Dry run: {n_rows:,} {attrs['kind']} in {n_tasks:,} tasks on {plan['n_threads']} threads, with about "
+        f"{task_bytes / 1e6:,.0f} MB of memory for a task and its null model. Nothing was computed or written."
+    )
+    return xr.Dataset(attrs=attrs | {"plan": plan})

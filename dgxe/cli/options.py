@@ -31,9 +31,9 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def output(what: str) -> Decorator:
+def output(what: str, required: bool = True, **settings: Any) -> Decorator:
     return group(
-        click.option("--out", required=True, metavar="PATH", help=what),
+        click.option("--out", required=required, metavar="PATH", help=what, **settings),
         click.option("--overwrite", is_flag=True, help="Replace existing output."),
     )
 

@@ -7,8 +7,8 @@ import click
 import dgxe
 from dgxe.cli.design_options import design_options, pop_design
 from dgxe.cli.genotype_options import genotype_options, pop_genotypes
-from dgxe.cli.options import compute, given, output
-from dgxe.cli.scan_options import scan_options, variant_options
+from dgxe.cli.options import compute, given
+from dgxe.cli.scan_options import scan_options, scan_output, variant_options
 
 
 @click.command()
@@ -16,7 +16,7 @@ from dgxe.cli.scan_options import scan_options, variant_options
 @design_options
 @scan_options
 @variant_options
-@output("The results store, such as snps.zarr.")
+@scan_output("The results store, such as snps.zarr.")
 @compute
 def scan(**options: Any) -> None:
     """Test each variant for interaction with the exposure.

@@ -4,7 +4,7 @@ from typing import get_args
 
 import click
 
-from dgxe.cli.options import CommaList, group
+from dgxe.cli.options import CommaList, Decorator, group, output
 from dgxe.schema import Adjust, Inference
 
 scan_options = group(
@@ -40,3 +40,20 @@ variant_options = group(
     ),
     click.option("--nonlinear", is_flag=True, default=None, help="Add spline tests of the interaction."),
 )
+
+
+def scan_output(what: str) -> Decorator:
+    def needed(ctx: click.Context, param: click.Parameter, path: str | None) -> str | None:
+        if path is None and not ctx.params["dry_run"]:
+            raise click.MissingParameter(ctx=ctx, param=param)
+        return path
+
+    return group(
+        output(what, required=False, callback=needed),
+        click.option(
+            "--dry-run",
+            is_flag=True,
+            is_eager=True,
+            help="Show the people, the model, the tasks and their memory, and stop.",
+        ),
+    )

@@ -27,8 +27,7 @@ Kernels = list[tuple[list[int], VariantKernel]]
 
 def block_sizes(genotypes: Genotypes, compute: Compute) -> tuple[int, int]:
     """Rows in one read, which bounds memory, and in one task, which sets the scheduler's load."""
-    n_samples = max(len(part.samples.sample_id) for part in genotypes.parts)
-    row_bytes = n_samples / 4 if genotypes.packed else 4 * n_samples
+    n_samples, row_bytes = _row_size(genotypes)
     most = max(1, int(min(_MOST_READ_BYTES, compute.bytes_per_thread() / 2) / row_bytes))
     chunk = genotypes.chunk_variants
     read_rows = most if chunk > most else max(chunk, min(most, _MOST_READ_ROWS) // chunk * chunk)
@@ -38,6 +37,19 @@ def block_sizes(genotypes: Genotypes, compute: Compute) -> tuple[int, int]:
         _MOST_TASK_ROWS,
     )
     return read_rows, max(1, task_rows // read_rows) * read_rows
+
+
+def task_bytes(genotypes: Genotypes, read_rows: int, cohorts: list[tuple[Cohort, list[str]]]) -> float:
+    """A read and a copy, and for each null column its float64 basis and about two float32 columns a trait."""
+    n_samples, row_bytes = _row_size(genotypes)
+    per_person = sum(len(names) * (16 + 8 * len(cohort.traits)) for cohort, names in cohorts)
+    return 2 * min(read_rows, genotypes.n_variants) * row_bytes + n_samples * per_person
+
+
+def _row_size(genotypes: Genotypes) -> tuple[int, float]:
+    """Samples and bytes in one variant of a block."""
+    n_samples = max(len(part.samples.sample_id) for part in genotypes.parts)
+    return n_samples, n_samples / 4 if genotypes.packed else 4 * n_samples
 
 
 def stretches(

@@ -10,17 +10,17 @@ import xarray as xr
 from dgxe.design import Design
 from dgxe.engine import Compute, Layout, Output, Shared, scan_rows
 from dgxe.errors import DgxeError
-from dgxe.io.genotypes import as_genotypes
-from dgxe.scanning import check_choice, check_model, match_parts, provenance
+from dgxe.io.genotypes import GenotypeInput, as_genotypes
+from dgxe.scanning import check_choice, check_model, match_parts, provenance, report_plan
 from dgxe.schema import VARIANT_VARIABLES, Adjust, Inference
 from dgxe.stats.screens import ScreenOptions
 from dgxe.stats.variant_qc import Filters
-from dgxe.variants.blocks import block_sizes, scan_block, stretches
+from dgxe.variants.blocks import block_sizes, scan_block, stretches, task_bytes
 from dgxe.variants.model import VariantModel
 
 
 def scan_variants(
-    genotypes: Any,
+    genotypes: GenotypeInput,
     design: Design,
     *,
     inference: Inference = "robust",
@@ -38,6 +38,7 @@ def scan_variants(
     regions: str | Sequence[str] | None = None,
     out: str | PathLike | None = None,
     overwrite: bool = False,
+    dry_run: bool = False,
     threads: int | None = None,
     scheduler: Any = None,
     progress: bool = True,
@@ -65,6 +66,8 @@ def scan_variants(
         Scan only these variant IDs (or those in a file), chromosomes, or regions such as "1:1000-2000".
     out, overwrite
         Store the results at this path or URL, which lets a rerun resume. Otherwise they stay in memory.
+    dry_run
+        Log the people, the model and the plan, and return only the attributes.
     threads, scheduler, progress
         Local threads, or a Dask scheduler. By default the active Client, or else all local cores.
 
@@ -102,6 +105,9 @@ def scan_variants(
     )
 
     read_rows, task_rows = block_sizes(source, compute)
+    if dry_run:
+        memory = task_bytes(source, read_rows, described)
+        return report_plan(layout.attrs, source.n_variants, len(layout.blocks(task_rows)), memory, compute)
     split = stretches(source, by_part, model, design.has_predictions)
     shared = Shared(source), Shared(layout), read_rows
     return scan_rows(

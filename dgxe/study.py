@@ -1,0 +1,150 @@
+"""A whole study in one call: both scans, two-step testing, tables and the report."""
+
+import logging
+import os
+from inspect import signature
+from typing import Any, get_args
+
+import pandas as pd
+import xarray as xr
+
+from dgxe.correction import adjust_pvalues
+from dgxe.design import Design, make_design
+from dgxe.errors import DgxeError
+from dgxe.genes import GeneFit, fit_gene, scan_genes
+from dgxe.io.export import export_results
+from dgxe.io.gene_sets import read_genes
+from dgxe.io.genotypes import GenotypeInput, Genotypes, as_genotypes
+from dgxe.io.outputs import check_file
+from dgxe.io.storage import redact
+from dgxe.report import write_report
+from dgxe.scanning import check_choice
+from dgxe.schema import Screen
+from dgxe.simulate import demo_cohort
+from dgxe.stats.thresholds import Method
+from dgxe.twostep import clump, export_loci, two_step
+from dgxe.variants import effects_by_stratum, scan_variants
+
+log = logging.getLogger("dgxe")
+
+_FILES = ("variants.tsv.gz", "hits.tsv", "loci.tsv", "strata.tsv", "genes.tsv", "report.html")
+_GENES_DRAWN = 3
+
+
+def run_study(
+    genotypes: GenotypeInput,
+    design: Design,
+    out: str | os.PathLike = "study",
+    *,
+    genes: pd.DataFrame | None = None,
+    screen: Screen = "marginal",
+    method: Method = "blended",
+    overwrite: bool = False,
+    **options: Any,
+) -> dict[str, xr.Dataset]:
+    """Scan variants, and genes if given, into the folder `out`, and write tables and report.html there.
+
+    `screen` and `method` are those of `two_step`. Other options go to whichever of `scan_variants` and
+    `scan_genes` takes them. Running it again after an interruption resumes the scans.
+
+    Returns the results under "variants" (with two-step decisions) and "genes" (Bonferroni-adjusted).
+    """
+    check_choice("screen", screen, get_args(Screen))
+    check_choice("method", method, get_args(Method))
+    if not design.describe()["exposures"]:
+        raise DgxeError("A study needs an exposure (--exposure). For a scan without one, use `dgxe scan`.")
+    asked = options.get("screens", ())
+    options["screens"] = [screen, *([asked] if isinstance(asked, str) else asked)]
+    if unknown := options.keys() - _taken_by(scan_variants, options) - _taken_by(scan_genes, options).keys():
+        raise DgxeError(f"Neither scan has the option {', '.join(sorted(unknown))}.")
+
+    def path(name: str) -> str:
+        return f"{os.fspath(out).rstrip('/')}/{name}"
+
+    for name in _FILES:
+        check_file(path(name), overwrite)
+    source, results = as_genotypes(genotypes), {}
+    if genes is not None:  # first, as it is shorter and has more ways to refuse its input
+        gene_options = _taken_by(scan_genes, options)
+        results["genes"] = scan_genes(
+            source, design, genes, out=path("genes.zarr"), overwrite=overwrite, **gene_options
+        )
+    variant_options = _taken_by(scan_variants, options)
+    scanned = scan_variants(source, design, out=path("variants.zarr"), overwrite=overwrite, **variant_options)
+    if options.get("dry_run"):
+        return results | {"variants": scanned}
+
+    compute = {name: options[name] for name in ("threads", "scheduler", "progress") if name in options}
+    variants = results["variants"] = two_step(
+        scanned, screen=screen, method=method, genotypes=source, **compute
+    )
+    loci = clump(variants, source, genes, **compute)
+    strata = effects_by_stratum(source, design, loci, **_taken_by(effects_by_stratum, options))
+    gene_fits = []
+    if genes is not None:
+        results["genes"] = adjust_pvalues(results["genes"])
+        selected = source.select(**_taken_by(source.select, options))
+        gene_fits = _fit_top_genes(selected, design, genes, results["genes"])
+
+    # Tables come last and the longest first, so that an interrupted run seldom leaves one in its rerun's way.
+    export_results(variants, path("variants.tsv.gz"), overwrite=overwrite)
+    export_results(variants, path("hits.tsv"), significant=True, overwrite=overwrite)
+    export_loci(loci, path("loci.tsv"), overwrite)
+    export_loci(strata, path("strata.tsv"), overwrite)
+    if genes is not None:
+        export_results(results["genes"], path("genes.tsv"), overwrite=overwrite)
+    write_report(path("report.html"), **results, loci=loci, gene_fits=gene_fits, overwrite=overwrite)
+    log.info("Open %s", redact(path("report.html")))
+    return results
+
+
+def run_demo(
+    out: str | os.PathLike, *, seed: int = 0, overwrite: bool = False, **compute: Any
+) -> dict[str, xr.Dataset]:
+    """Simulate a cohort with planted effects in the folder `out`, and run a study of it there."""
+    folder = os.fspath(out)
+    for name in _FILES:
+        check_file(f"{folder}/{name}", overwrite)
+    planted = demo_cohort(folder, seed=seed, overwrite=overwrite)
+    design = make_design(
+        f"{folder}/pheno.tsv", traits="bmi", exposure="activity", covariates=["age", "sex", "pc1", "pc2"]
+    )
+    genes = read_genes(f"{folder}/genes.bed")
+    results = run_study(
+        f"{folder}/cohort.bed",
+        design,
+        folder,
+        genes=genes,
+        screens=["levene", "quail"],
+        overwrite=overwrite,
+        **compute,
+    )
+    variants, genes = (results[kind].squeeze("traits") for kind in ("variants", "genes"))
+    variant = variants["variant_id"].values == planted.interaction_variant
+    gene = genes["gene_id"].values == planted.curved_gene
+    for what, found in {
+        f"interaction at {planted.interaction_variant}": variants["significant"].values[variant],
+        f"curved interaction in {planted.curved_gene}": genes["significant"]
+        .sel(tests="nonlinear")
+        .values[gene],
+    }.items():
+        log.info("The planted %s was %s.", what, "found" if found.item() else "missed")
+    return results
+
+
+def _fit_top_genes(
+    genotypes: Genotypes, design: Design, genes: pd.DataFrame, results: xr.Dataset
+) -> list[GeneFit]:
+    """The strongest significant genes, whose curves the report draws."""
+    omnibus = (
+        results[["neg_log10_p", "significant", "gene_id"]].sel(tests="omnibus").to_dataframe().reset_index()
+    )
+    top = omnibus[omnibus["significant"]].nlargest(_GENES_DRAWN, "neg_log10_p")
+    return [
+        fit_gene(genotypes, design, genes, hit.gene_id, trait=hit.traits, **results.attrs["options"])
+        for hit in top.itertuples()
+    ]
+
+
+def _taken_by(function: Any, options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name in signature(function).parameters}
