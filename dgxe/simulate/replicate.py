@@ -7,7 +7,7 @@ import numpy as np
 from dgxe.schema import Inference
 from dgxe.stats.blocks import Block
 from dgxe.stats.linear_algebra import orthonormal_basis
-from dgxe.stats.null_model import fit_linear
+from dgxe.stats.null_model import fit_linear, fit_logistic
 from dgxe.stats.screens import ScreenOptions, Values
 from dgxe.stats.thresholds import SCREEN_ALPHA, Method, StepOne, count_reaching, screen_cuts
 from dgxe.stats.variant_kernel import Terms, TraitFit, VariantKernel
@@ -23,6 +23,7 @@ def scan_block(
     inference: Inference,
     screens: tuple[str, ...],
     covariates: np.ndarray | None = None,
+    binary: bool = False,
 ) -> Values:
     """What `scan_variants` gives with `adjust="linear"` and these variance screens."""
     n = len(trait)
@@ -32,7 +33,7 @@ def scan_block(
         groups = (exposure == 0, exposure == 1) if np.isin(exposure, (0, 1)).all() else ()
         terms = Terms((exposure - exposure.mean())[:, None], ("interaction",), nothing, nothing, groups)
     columns = np.column_stack([np.ones(n), terms.exposures, nothing if covariates is None else covariates])
-    fit = TraitFit(fit_linear(orthonormal_basis(columns), trait))
+    fit = TraitFit((fit_logistic if binary else fit_linear)(orthonormal_basis(columns), trait))
     options = ScreenOptions(screens, "mean" if inference == "classic" else "deviation")
     return VariantKernel(np.arange(n), n, [fit], terms, inference, options, Filters(mac=20)).test(block)[0]
 

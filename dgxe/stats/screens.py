@@ -36,7 +36,7 @@ class ScreenOptions:
 
 
 class Screens:
-    """One trait's screens. `exposures` is (n, k), and k may be 0."""
+    """One trait's screens. `exposures` (n, k) is all that interacts with the dosage; k may be 0."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class Screens:
         exposures: np.ndarray,
         columns: Columns,
     ) -> None:
-        self._null, self._inference, self._marginal = null, inference, None
+        self._inference, self._marginal = inference, None
         self._spreads: dict[str, _SpreadTest] = {}
         self._grouped: GroupedLevene | None = None
         if null.probabilities is not None:  # a logistic model's variance is known, and its tests independent
@@ -67,17 +67,16 @@ class Screens:
             )
 
     def test(self, sums: Sums, moments: Moments, variants: Variants, counts: AlleleCounts) -> Values:
-        """Values keyed by result variable and labels, such as ("beta", "quail")."""
-        plain = replace(moments, meat=None)
-        values: Values = {
-            ("screen_neg_log10_p", "marginal"): (
-                self._marginal.test(sums, moments.information[:, 0, 0], counts)
-                if self._marginal
-                else fit_terms(self._null, plain, _DOSAGE).neg_log10_p
-            )
-        }
+        """Values keyed by result variable and labels, such as ("beta", "quail").
+
+        The marginal screen is left out where the marginal test itself serves.
+        """
+        values: Values = {}
+        if self._marginal:
+            information = moments.information[:, 0, 0]
+            values["screen_neg_log10_p", "marginal"] = self._marginal.test(sums, information, counts)
         for name, spread in self._spreads.items():
-            reported, screen = spread.test(sums, plain, variants)
+            reported, screen = spread.test(sums, moments, variants)
             values["statistic", name], values["neg_log10_p", name] = reported.statistic, reported.neg_log10_p
             values["df", name] = np.ones(len(variants.rows))
             values["screen_neg_log10_p", name] = screen.neg_log10_p
@@ -129,8 +128,9 @@ class _SpreadTest:
         self._guard = SpreadGuard(score, versions, null.residuals) if inference == "robust" else None
 
     def test(self, sums: Sums, moments: Moments, variants: Variants) -> tuple[Fit, Fit]:
+        """The test to report, and the screen."""
         fits = [
-            fit_terms(model, replace(moments, score=sums.linear[:, place]), _DOSAGE)
+            fit_terms(model, replace(moments, score=sums.linear[:, place], meat=None), _DOSAGE)
             for model, place in zip(self._models, self._places, strict=True)
         ]
         if self._guard:

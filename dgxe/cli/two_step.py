@@ -1,0 +1,72 @@
+"""`dgxe two-step`."""
+
+from typing import Any, get_args
+
+import click
+
+import dgxe
+from dgxe.cli.options import compute, given, group, output
+from dgxe.schema import Screen
+
+two_step_options = group(
+    click.option(
+        "--screen", type=click.Choice(get_args(Screen)), help="What ranks variants.  [default: marginal]"
+    ),
+    click.option(
+        "--method",
+        type=click.Choice(["blended", "subset", "weighted", "expectation"]),
+        help="How ranks set thresholds.  [default: blended]",
+    ),
+)
+
+
+@click.command("two-step")
+@click.argument("results")
+@two_step_options
+@click.option("--alpha", type=float, help="Each trait's family-wise error rate.  [default: 0.05]")
+@click.option(
+    "--screen-alpha", type=float, help="The screen p-value that passes in `subset`.  [default: 0.05]"
+)
+@click.option(
+    "--genotypes",
+    metavar="GENO",
+    multiple=True,
+    help="Where to read LD; repeat it for several files.  [default: the scan's own]",
+)
+@output("Table of variants to write: .tsv, .csv or .parquet. Text may add .gz.")
+@click.option("--max-p", type=float, metavar="P", help="Write only rows with an interaction p up to this.")
+@click.option("--loci", metavar="PATH", help="Also clump the hits, and write this table of loci.")
+@click.option("--genes", metavar="FILE", help="Name each locus's nearest gene.")
+@click.option("--clump-r2", "r2", type=float, help="Least r2 with a locus's leader.  [default: 0.1]")
+@click.option("--clump-kb", "kb", type=float, help="Greatest distance from it.  [default: 500]")
+@compute
+def two_step(
+    results: str, out: str, overwrite: bool, max_p: float | None, loci: str | None, **options: Any
+) -> None:
+    """Test a scan's interactions at thresholds set by a screen.
+
+    \b
+    Example:
+      dgxe two-step demo/variants.zarr --out hits.tsv --loci loci.tsv --genes demo/genes.bed
+    """
+    from dgxe.io.genotypes import as_genotypes
+    from dgxe.io.outputs import check_file
+    from dgxe.twostep import export_loci
+
+    clumping = given({name: options.pop(name) for name in ("genes", "r2", "kb")})
+    if clumping and not loci:
+        raise click.UsageError("--genes, --clump-r2 and --clump-kb shape the table of loci. Add --loci PATH.")
+    if loci == out:
+        raise click.UsageError("--out and --loci are two tables. Give each its own path.")
+    for path in filter(None, (out, loci)):
+        check_file(path, overwrite)
+    if "genes" in clumping:
+        clumping["genes"] = dgxe.read_genes(clumping["genes"])
+    files = options.pop("genotypes")
+    shared = {name: options.pop(name) for name in ("threads", "scheduler")}
+    shared["genotypes"] = as_genotypes(files) if files else None
+
+    decided = dgxe.two_step(dgxe.open_results(results), **shared, **given(options))
+    if loci:
+        export_loci(dgxe.clump(decided, **shared, **clumping), loci, overwrite)
+    dgxe.export_results(decided, out, max_p=max_p, overwrite=overwrite)

@@ -1,0 +1,158 @@
+"""Linkage disequilibrium among rows of results, from the genotypes of those variants."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from dgxe.engine import Compute, Shared, run_tasks
+from dgxe.errors import DgxeError
+from dgxe.io.contigs import canonical_contig
+from dgxe.io.genotypes import Genotypes, as_genotypes
+from dgxe.io.genotypes.rows import LABEL_BATCH
+from dgxe.schema import VARIANT_LABELS
+from dgxe.stats.ld import clump_leaders, effective_tests, unit_rows
+from dgxe.stats.linear_algebra import tiles
+
+# Effective tests are counted in windows of neighbours, and on evenly spaced people. That misses some LD
+# between distant or very rare variants, which errs on the safe side.
+_WINDOW_VARIANTS = 500
+_WINDOW_PEOPLE = 20_000
+_READ_GENOTYPES = 2**24
+
+
+class Linkage:
+    """`genotypes` may be None for the files that the results record. `purpose` is named in errors."""
+
+    def __init__(self, results: xr.Dataset, genotypes: Any, compute: Compute, purpose: str) -> None:
+        self._results, self._compute = results, compute
+        self._genotypes = _recorded(results, purpose) if genotypes is None else as_genotypes(genotypes)
+
+    def effective_tests(self, groups: list[np.ndarray]) -> np.ndarray:
+        """simpleM for each group of results rows, added up over chromosomes."""
+        located = self._locate(np.concatenate(groups))
+        located["group"] = np.repeat(np.arange(len(groups)), [len(rows) for rows in groups])
+        owners, windows = [], []
+        for (group, *_), variants in located.sort_values("position").groupby(
+            ["group", "chromosome", "people"]
+        ):
+            for window in tiles(len(variants), _WINDOW_VARIANTS):
+                owners.append(group)
+                windows.append((np.sort(variants["row"].to_numpy()[window]),))
+        counts = self._run(_count_effective, windows, "Counting effective tests")
+        return np.bincount(np.array(owners, int), counts, len(groups)).astype(int)
+
+    def leaders(self, rows: np.ndarray, strength: np.ndarray, window: float, r2: float) -> np.ndarray:
+        """For each of these results rows, the index in `rows` of the variant that leads its clump."""
+        located = (
+            self._locate(rows).assign(strength=strength).sort_values(["chromosome", "people", "position"])
+        )
+        # Variants that are further apart than the window never meet, so such runs are tasks of their own.
+        run = (located.groupby(["chromosome", "people"])["position"].diff().fillna(np.inf) > window).cumsum()
+        runs = [variants.sort_values("row") for _, variants in located.groupby(run)]
+        arguments = [
+            (*(run[name].to_numpy() for name in ("row", "position", "strength")), window, r2) for run in runs
+        ]
+        leaders = np.empty(len(rows), int)
+        for variants, found in zip(runs, self._run(_find_leaders, arguments, "Clumping"), strict=True):
+            leaders[variants.index] = variants.index[found]
+        return leaders
+
+    def _run(self, function: Any, arguments: list[tuple], label: str) -> list:
+        genotypes = Shared(self._genotypes)
+        calls = [(genotypes, *each) for each in arguments]
+        return run_tasks(function, calls, self._compute, label, self._genotypes.check_readable)
+
+    def _locate(self, rows: np.ndarray) -> pd.DataFrame:
+        """The chromosome and position of these results rows, their `row` in the genotypes, and its `people`."""
+        wanted = _keys(variant_labels(self._results, rows))
+        same_rows = self._genotypes.n_variants == self._results.sizes["variants"]
+        if not (same_rows and _keys(self._genotypes.labels(rows)).equals(wanted)):
+            rows = self._search(wanted)
+        parts = self._genotypes.parts
+        people = np.array([id(part.samples) for part in parts])
+        return wanted.assign(
+            row=rows, people=people[np.searchsorted([part.stop for part in parts], rows, "right")]
+        )
+
+    def _search(self, wanted: pd.DataFrame) -> np.ndarray:
+        """Rows with the same place and alleles, in either order; among several, one with the same ID."""
+        candidates = np.concatenate(
+            [
+                rows.start
+                + np.flatnonzero(np.isin(self._genotypes.label("position", rows), wanted["position"]))
+                for rows in tiles(self._genotypes.n_variants, LABEL_BATCH)
+            ]
+        )
+        offered = _keys(self._genotypes.labels(candidates)).assign(row=candidates)
+        pairs = wanted.reset_index().merge(offered, "left", ["chromosome", "position", "alleles"])
+        pairs["renamed"] = pairs["variant_id_x"] != pairs["variant_id_y"]
+        found = pairs.sort_values(["index", "renamed"]).drop_duplicates("index")
+        if len(absent := found[found["row"].isna()]):
+            first = absent.iloc[0]
+            raise DgxeError(
+                f"The genotypes lack {len(absent):,} of the {len(wanted):,} variants whose LD is needed, such as "
+                f"{first['variant_id_x']} at {first['chromosome']}:{first['position']} ({first['alleles']}). "
+                "Give the genotypes that were scanned."
+            )
+        return found["row"].to_numpy(int)
+
+
+def variant_labels(results: xr.Dataset, rows: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame({name: results.variables[name][rows].values for name in VARIANT_LABELS})
+
+
+def _keys(labels: pd.DataFrame) -> pd.DataFrame:
+    alleles = zip(labels["effect_allele"], labels["other_allele"], strict=True)
+    return pd.DataFrame(
+        {
+            "chromosome": [canonical_contig(name) for name in labels["chromosome"]],
+            "position": labels["base_pair_location"].to_numpy(np.int64),
+            "alleles": ["/".join(sorted(pair)) for pair in alleles],
+            "variant_id": list(labels["variant_id"]),
+        }
+    ).astype({"chromosome": object, "alleles": object})
+
+
+def _recorded(results: xr.Dataset, purpose: str) -> Genotypes:
+    remedy = "Give them with --genotypes (genotypes= in Python)."
+    if not results.attrs.get("source"):
+        raise DgxeError(f"{purpose} needs the genotypes, and these results do not name their files. {remedy}")
+    try:
+        return as_genotypes(results.attrs["source"])
+    except (DgxeError, OSError) as error:
+        raise DgxeError(
+            f"{purpose} needs the scan's genotypes, which no longer open: {error} {remedy}"
+        ) from error
+
+
+def _count_effective(genotypes: Genotypes, rows: np.ndarray) -> int:
+    return (
+        effective_tests(np.concatenate(list(_read(genotypes, rows, _WINDOW_PEOPLE)))) if len(rows) > 1 else 1
+    )
+
+
+def _find_leaders(
+    genotypes: Genotypes,
+    rows: np.ndarray,
+    position: np.ndarray,
+    strength: np.ndarray,
+    window: float,
+    r2: float,
+) -> np.ndarray:
+    def linked(leader: int, others: np.ndarray) -> np.ndarray:
+        lead = next(_read(genotypes, rows[[leader]]))[0]
+        return np.concatenate([(batch @ lead) ** 2 >= r2 for batch in _read(genotypes, rows[others])])
+
+    return clump_leaders(position, strength, window, linked)
+
+
+def _read(genotypes: Genotypes, rows: np.ndarray, most_people: int | None = None) -> Iterator[np.ndarray]:
+    """`unit_rows` of rows that have the same people, a few at a time."""
+    ids = next(part.samples.sample_id for part in genotypes.parts if rows[0] < part.stop)
+    people = np.flatnonzero(ids != "")
+    people = people[:: -(-len(people) // (most_people or len(people)))]
+    for batch in tiles(len(rows), max(1, _READ_GENOTYPES // len(ids))):
+        yield unit_rows(genotypes.read(rows[batch]).take_samples(people).dosages())
