@@ -1,12 +1,14 @@
 """Genotype files as a lazy sgkit Dataset."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from dgxe.errors import DgxeError
 from dgxe.io.genotypes.calls import MISSING_ALLELE, call_genotype
 from dgxe.io.genotypes.genotypes import Genotypes
 from dgxe.io.genotypes.rows import as_array, compose, runs
@@ -14,6 +16,7 @@ from dgxe.io.genotypes.source import Samples, digest, stack_blocks
 from dgxe.io.genotypes.views import Key, View
 from dgxe.stats.blocks import Block
 
+_MOST_LABEL_CHUNKS = 2048
 CALLS = ("variants", "samples", "ploidy")
 LABEL_VARIABLES = {
     "variant_contig": (("variants",), np.dtype("int32")),
@@ -32,6 +35,10 @@ class Union:
         self.samples, self.columns = _union(self.lists)
         self._starts = np.array([part.start for part in genotypes.parts])
         self._list_of_part = np.array([self.lists.index(part.samples) for part in genotypes.parts], np.int32)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.genotypes.fingerprint()
 
     @property
     def chunk_variants(self) -> int:
@@ -62,7 +69,7 @@ class Union:
             return variables  # type: ignore[return-value]
         absent = np.ones((len(self.lists), len(self.samples)), bool)
         for mask, columns in zip(absent, self.columns, strict=True):
-            mask[columns] = False
+            mask[columns[columns >= 0]] = False
         return variables | {"part_sample_mask": (("parts", "samples"), absent)}
 
     def sizes(self) -> dict[str, int]:
@@ -83,15 +90,15 @@ class Union:
 
     def read(self, rows: np.ndarray) -> Block:
         """People who are not in a variant's file have missing calls."""
-        if len(self.lists) == 1:
-            return self.genotypes.read(rows)
         numbers = self.label("variant_part", rows)
         return stack_blocks([self._widened(rows[run], numbers[run.start]) for run in runs(numbers)])
 
     def _widened(self, rows: np.ndarray, number: int) -> Block:
         block = self.genotypes.read(rows)
-        source = np.full(len(self.samples), -1)
-        source[self.columns[number]] = np.arange(block.n_samples)
+        columns, source = self.columns[number], np.full(len(self.samples), -1)
+        if np.array_equal(columns, np.arange(len(source))):
+            return block
+        source[columns[columns >= 0]] = np.flatnonzero(columns >= 0)
         block, absent = block.take_samples(np.maximum(source, 0)), source < 0
         if block.packed:
             bits = Block.from_calls(np.where(absent, 0, 2)[None]).values  # 11 where absent, else 00
@@ -101,11 +108,14 @@ class Union:
         return block
 
 
-def call_variable(name: str, block: Block) -> np.ndarray:
-    if name.startswith("call_dosage"):
-        return np.isnan(block.values) if name.endswith("_mask") else block.values
+def call_variables(block: Block) -> Iterator[tuple[str, np.ndarray]]:
+    """Each is made only when it is asked for."""
+    if not block.packed:
+        yield "call_dosage", block.values
+        yield "call_dosage_mask", np.isnan(block.values)
     genotypes = call_genotype(block)
-    return genotypes <= MISSING_ALLELE if name.endswith("_mask") else genotypes
+    yield "call_genotype", genotypes
+    yield "call_genotype_mask", genotypes <= MISSING_ALLELE
 
 
 @dataclass(eq=False)
@@ -119,7 +129,7 @@ class FileVariable:
     def read(self, key: Key) -> np.ndarray:
         rows = as_array(compose(range(self.shape[0]), key[0]))
         if self.name.startswith("call_"):
-            values = call_variable(self.name, self.union.read(rows))
+            values = next(array for name, array in call_variables(self.union.read(rows)) if name == self.name)
         else:
             values = self.union.label(self.name, rows).astype(self.dtype, copy=False)
         for axis, part in enumerate(key[1:], 1):
@@ -127,7 +137,9 @@ class FileVariable:
         return np.ascontiguousarray(values)
 
     def fingerprint(self) -> str:
-        return digest(self.name, self.union.genotypes.fingerprint())
+        return digest(self.name, self.union.fingerprint)
+
+    token = fingerprint
 
 
 def as_dataset(genotypes: Genotypes) -> xr.Dataset:
@@ -147,22 +159,30 @@ def as_dataset(genotypes: Genotypes) -> xr.Dataset:
 def chunk_rows(union: Union, name: str) -> int:
     """Labels are chunked like the calls, up to a number of chunks that is still quick to go through."""
     rows, n_variants = union.chunk_variants, union.genotypes.n_variants
-    return min(n_variants, rows if name.startswith("call_") else rows * -(-n_variants // (rows * 2048)))
+    return min(
+        n_variants, rows if name.startswith("call_") else rows * -(-n_variants // (rows * _MOST_LABEL_CHUNKS))
+    )
 
 
 def _union(lists: list[Samples]) -> tuple[Samples, list[np.ndarray]]:
-    """Everyone, and where each list's people are among them. Family IDs count only where IDs repeat."""
-    if len(lists) == 1:
+    """Everyone, and the place among them of each list's columns, -1 for those that nobody may analyse."""
+    columns = [np.where(samples.sample_id != "", 0, -1) for samples in lists]
+    if len(lists) == 1 and not columns[0].any():
         return lists[0], [np.arange(len(lists[0]))]
     tables = [
-        pd.DataFrame({"iid": s.sample_id, "fid": "0" if s.family_id is None else s.family_id}, dtype=object)
-        for s in lists
+        pd.DataFrame({"iid": s.sample_id, "fid": "0" if s.family_id is None else s.family_id}, dtype=object)[
+            c == 0
+        ]
+        for s, c in zip(lists, columns, strict=True)
     ]
+    # Family IDs count only where IDs repeat, since not every format has them.
     keys = ["fid", "iid"] if any(table["iid"].duplicated().any() for table in tables) else ["iid"]
     people = pd.concat([table.assign(repeat=table.groupby(keys).cumcount()) for table in tables])
+    if people.empty:
+        raise DgxeError("Every genotyped sample is withdrawn or has no ID.")
     place = people.groupby([*keys, "repeat"], sort=False).ngroup().to_numpy()
+    for own, places in zip(columns, np.split(place, np.cumsum([*map(len, tables)])[:-1]), strict=True):
+        own[own == 0] = places
     first = people.iloc[np.unique(place, return_index=True)[1]]
     family_id = None if all(s.family_id is None for s in lists) else first["fid"].to_numpy(object)
-    return Samples(first["iid"].to_numpy(object), family_id), np.split(
-        place, np.cumsum([*map(len, lists)])[:-1]
-    )
+    return Samples(first["iid"].to_numpy(object), family_id), columns

@@ -71,7 +71,7 @@ def checked_dosages(dosages: np.ndarray, haploid: tuple[Haploid, ...], place: st
 
 def call_genotype(block: Block) -> np.ndarray:
     """int8 (variants, samples, 2). Dosages are rounded where they are near a whole number."""
-    values = block.values if block.packed else Block.from_calls(_hard_calls(block.values)).values
+    values = block.values if block.packed else Block.from_calls(hard_calls(block.values)).values
     alleles = _ALLELES_OF_BYTE.view(np.uint64)[:, 0].take(values, mode="wrap").view(np.int8)
     genotypes = alleles.reshape(len(block), 4 * values.shape[1], 2)[:, : block.n_samples]
     for group in block.haploid:
@@ -82,7 +82,7 @@ def call_genotype(block: Block) -> np.ndarray:
 
 
 @njit(nogil=True, cache=True)
-def _hard_calls(dosages: np.ndarray) -> np.ndarray:
+def hard_calls(dosages: np.ndarray) -> np.ndarray:
     calls = np.empty(dosages.shape, np.int8)
     for row in range(len(dosages)):
         for sample in range(dosages.shape[1]):

@@ -15,9 +15,9 @@ from dgxe.io.genotypes.dataset_labels import DatasetLabels
 from dgxe.io.genotypes.genotypes import Genotypes
 from dgxe.io.genotypes.packed_copy import PackedCopy
 from dgxe.io.genotypes.ploidy import SexPloidy
-from dgxe.io.genotypes.rows import as_array, batches, runs
+from dgxe.io.genotypes.rows import as_array, batches, runs, same
 from dgxe.io.genotypes.source import Label, Part, Samples, digest
-from dgxe.io.genotypes.store import Store
+from dgxe.io.genotypes.store import Store, StoredArray
 from dgxe.io.genotypes.variables import as_text, view_of
 from dgxe.io.genotypes.views import View
 from dgxe.stats.blocks import Block
@@ -116,7 +116,9 @@ class DatasetSource:
         self._reader = base.union.genotypes.take(calls.index[0])
         everyone = _spread(samples, calls)
         lists = zip(base.union.lists, base.union.columns, strict=True)
-        chosen = {own: _taken(everyone, columns) for own, columns in lists}
+        chosen = {
+            own: replace(_taken(everyone, columns), n_withdrawn=own.n_withdrawn) for own, columns in lists
+        }
         self.parts = tuple(replace(part, samples=chosen[part.samples]) for part in self._reader.parts)
         self.chunk_variants = self._reader.chunk_variants
         return True
@@ -156,6 +158,30 @@ class DatasetSource:
                 start, stop = (self._labels.first_row(batch.start + end) for end in (run.start, run.stop))
                 parts.append(Part(start, stop, lists[numbers[run.start]]))
         return tuple(parts)
+
+    @property
+    def origin(self) -> dict[str, Any] | None:
+        """Where to open these genotypes again, if the Dataset only chooses among their variants."""
+        calls = self._views[self._name]
+        base, ids = calls.base, self._views["sample_id"].read()
+        if not same(calls.index[1], range(base.shape[1])):
+            return None
+        if not all(
+            same(view.index[0], calls.index[0]) and type(view.base) is type(base)
+            for view in self._labels.views
+        ):
+            return None
+        if isinstance(base, FileVariable):
+            return base.union.genotypes.source if np.array_equal(ids, base.union.samples.sample_id) else None
+        if isinstance(base, StoredArray):
+            field = "GT" if self.packed else "DS"
+            return {
+                "paths": [str(base.store.folder)],
+                "sample": [],
+                "bgen_alleles": "ref-first",
+                "field": field,
+            }
+        return None
 
     def read(self, rows: np.ndarray) -> Block:
         block = self._reader.read(rows)
@@ -204,6 +230,5 @@ def _spread(samples: Samples, calls: View) -> Samples:
 
 
 def _taken(samples: Samples, columns: np.ndarray) -> Samples:
-    return Samples(
-        samples.sample_id[columns], None if samples.family_id is None else samples.family_id[columns]
-    )
+    family_id = None if samples.family_id is None else samples.family_id[columns]
+    return Samples(np.where(columns >= 0, samples.sample_id[columns], ""), family_id)

@@ -36,6 +36,13 @@ class HardCalls:
                 f"call_genotype has the shape {genotypes.shape}. It must be (variants, samples, ploidy), "
                 "with a ploidy of 1 or 2."
             )
+        if genotypes.dtype.kind == "f":
+            corner = genotypes.read(slice(256), slice(1024))
+            if np.isnan(corner).any() and (corner > 0).any() and not (corner == 0).any():
+                raise DgxeError(
+                    "call_genotype has NaN and no reference alleles, as when xarray masks a fill value of 0. "
+                    "Open the store with dgxe.open_genotypes, or with mask_and_scale=False."
+                )
         self.genotypes, self._labels = genotypes, labels
 
     def read(self, rows: np.ndarray) -> Block:

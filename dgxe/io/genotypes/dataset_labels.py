@@ -16,6 +16,7 @@ class DatasetLabels:
     def __init__(self, views: Mapping[str, View], attrs: Mapping[Any, Any]) -> None:
         self._contig, self._position = views["variant_contig"], views["variant_position"]
         self._alleles, self._id = views["variant_allele"], views.get("variant_id")
+        self.views = [self._contig, self._position, self._alleles]
         self.contigs = self._contig_names(views, attrs)
         self.n_records = self._position.shape[0]
         # The record of each second or later alternate allele. Most datasets have few or none.

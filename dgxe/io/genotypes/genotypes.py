@@ -3,22 +3,25 @@
 import copy
 import os
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from dgxe.errors import DgxeError
 from dgxe.io.genotypes.rows import Index, as_array, ascending, batches, by_piece, compact, compose, runs
-from dgxe.io.genotypes.selection import chosen_rows
+from dgxe.io.genotypes.selection import as_list, chosen_rows
 from dgxe.io.genotypes.source import Label, Part, Samples, Source, digest, stack_blocks
+from dgxe.io.zarr_format import storable
 from dgxe.stats.blocks import Block
 
 
 class Genotypes:
     """One row for each alternate allele. Small, picklable and thread-safe."""
 
-    def __init__(self, sources: Sequence[Source]) -> None:
+    def __init__(self, sources: Sequence[Source], origin: dict[str, Any] | None = None) -> None:
+        # For results' attributes: the files and how they were read, or None for a user's own Dataset.
+        self.source = origin
         self._sources = tuple(sources)
         self._starts = np.cumsum([0, *(source.parts[-1].stop for source in sources)])
         self._rows: Index = range(self._starts[-1])
@@ -93,16 +96,19 @@ class Genotypes:
         """The rows that meet every condition given. `extract` is variant IDs or a file of them."""
         if extract is None and chromosomes is None and regions is None:
             return self
-        return self.take(
-            chosen_rows(self.label, self.n_variants, self.contigs, extract, chromosomes, regions)
-        )
+        chromosomes, regions = as_list(chromosomes), as_list(regions)
+        rows = chosen_rows(self.label, self.n_variants, self.contigs, extract, chromosomes, regions)
+        selected = self.take(rows)
+        if self.source is not None:
+            listed = extract if extract is None or isinstance(extract, str | os.PathLike) else "a list of IDs"
+            selection = {"extract": listed, "chromosomes": chromosomes, "regions": regions}
+            selected.source = self.source | {"selection": storable(selection)}
+        return selected
 
     def take(self, rows: Index) -> Self:
         """These rows, in this order."""
         if not len(rows):
             raise DgxeError("The genotypes hold no variants. Select at least one.")
-        if isinstance(rows, range) and rows == range(self.n_variants):
-            return self
         rows = compact(rows)
         is_slice = isinstance(rows, range) and rows.step > 0
         key = slice(rows.start, rows.stop, rows.step) if is_slice else as_array(rows)  # type: ignore[union-attr]

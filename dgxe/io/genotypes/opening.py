@@ -5,7 +5,7 @@ import logging
 import os
 import re
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import xarray as xr
 
@@ -17,7 +17,7 @@ from dgxe.io.genotypes.store import Store
 from dgxe.io.storage import Folder, locate, with_retries
 
 Path = str | os.PathLike
-GenotypeInput = xr.Dataset | Genotypes | Path | Sequence[xr.Dataset | Path]
+GenotypeInput = xr.Dataset | Genotypes | dict | Path | Sequence[xr.Dataset | Path]
 Field = Literal["GT", "DS"]
 AlleleOrder = Literal["ref-first", "ref-last"]
 
@@ -43,6 +43,8 @@ def open_genotypes(
     """
     from dgxe.io.genotypes.as_dataset import as_dataset
 
+    if isinstance(source, dict):
+        source = as_genotypes(source)
     if not isinstance(source, Genotypes):
         found = _find_all(source)
         if len(found) == 1 and not isinstance(found[0], File):
@@ -62,10 +64,11 @@ def as_genotypes(
     """What the analyses read, from a Dataset or from anything that `open_genotypes` takes."""
     if isinstance(source, Genotypes):
         return source
-    genotypes = _open_all(_find_all(source), sample, bgen_alleles, field).without_withdrawn()
-    if n_withdrawn := max(part.samples.n_withdrawn for part in genotypes.parts):
-        log.info(f"Left out {n_withdrawn:,} genotyped samples with negative IDs (withdrawn).")
-    return genotypes
+    if isinstance(source, dict):  # a `Genotypes.source`, which is opened without its selection
+        return _open_all(
+            _find_all(source["paths"]), source["sample"], source["bgen_alleles"], source["field"]
+        )
+    return _open_all(_find_all(source), sample, bgen_alleles, field)
 
 
 def _lazy_dataset(source: Store | xr.Dataset, field: Field | None) -> xr.Dataset:
@@ -92,8 +95,24 @@ def _open_all(
 ) -> Genotypes:
     if bgen_alleles not in ("ref-first", "ref-last") or field not in (None, "GT", "DS"):
         raise DgxeError('bgen_alleles must be "ref-first" or "ref-last", and field "GT" or "DS".')
-    pairs = zip(found, _sample_files(found, sample), strict=True)
-    return Genotypes([_open(item, sample_file, bgen_alleles, field) for item, sample_file in pairs])
+    samples = _sample_files(found, sample)
+    sources = [_open(item, own, bgen_alleles, field) for item, own in zip(found, samples, strict=True)]
+    origin: dict[str, Any] | None = {
+        "paths": [str(item.folder if isinstance(item, Store) else item) for item in found if _is_path(item)],
+        "sample": [str(file) for file in samples if file is not None],
+        "bgen_alleles": bgen_alleles,
+        "field": field,
+    }
+    if not all(map(_is_path, found)):
+        origin = getattr(sources[0], "origin", None) if len(sources) == 1 else None
+    genotypes = Genotypes(sources, origin).without_withdrawn()
+    if n_withdrawn := max(part.samples.n_withdrawn for part in genotypes.parts):
+        log.info(f"Left out {n_withdrawn:,} genotyped samples with negative IDs (withdrawn).")
+    return genotypes
+
+
+def _is_path(item: File | Store | xr.Dataset) -> bool:
+    return not isinstance(item, xr.Dataset)
 
 
 def _open(
@@ -173,7 +192,7 @@ def _find(path: Path) -> list[File | Store]:
             f"{file} is not a genotype file. Give a Zarr store, or a {', '.join(_SUFFIXES)} file."
         )
     if with_retries(fs.exists, inner):
-        raise DgxeError(f"{file} is not a Zarr store, or its import did not finish. Import it again.")
+        raise DgxeError(f"{file} is not a Zarr store, or is incomplete. Run its import again to finish it.")
     raise DgxeError(f"{file} does not exist. Check the path of the genotypes.")
 
 

@@ -21,8 +21,6 @@ from dgxe.io.genotypes.views import View
 from dgxe.io.storage import locate, with_retries
 from dgxe.stats.blocks import Block, Haploid
 
-GROUP = "packed_calls"
-ATTRIBUTE = "packed_calls_layout"  # the shape and chunks of `call_genotype` at import
 _SIGNED_BYTES = 4096
 _HEADER = struct.Struct("<II")  # the checksum, and the number of haploid groups
 
@@ -32,10 +30,22 @@ def signature_block_size(n_bytes: int) -> int:
     return min(n_bytes // 2, 2**18) // 64 * 64 + 192
 
 
-def encode_piece(block: Block, genotype_chunk: bytes) -> bytes:
+def piece_file(chunk: int, block: Block, genotype_chunk: bytes) -> dict[str, bytes]:
+    """`block` has a whole chunk's rows."""
     masks = [np.packbits(np.concatenate(group)).tobytes() for group in block.haploid]
-    header = _HEADER.pack(zlib.crc32(genotype_chunk[:_SIGNED_BYTES]), len(masks))
-    return b"".join([header, *masks, blosc.compress(block.values, b"zstd", 1, blosc.NOSHUFFLE)])
+    header = _HEADER.pack(_checksum(genotype_chunk, len(block), block.n_samples), len(masks))
+    return {
+        _name(chunk): b"".join([header, *masks, blosc.compress(block.values, b"zstd", 1, blosc.NOSHUFFLE)])
+    }
+
+
+def _name(chunk: int) -> str:
+    """In the array's own folder, where Zarr ignores it, and removes it with the array."""
+    return f"call_genotype/packed-{chunk}"
+
+
+def _checksum(genotype_chunk: bytes, n_rows: int, n_samples: int) -> int:
+    return zlib.crc32(genotype_chunk[:_SIGNED_BYTES] + struct.pack("<QQ", n_rows, n_samples))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +61,7 @@ class PackedCopy:
         base = calls.base
         if not isinstance(base, StoredArray) or base.name != "call_genotype":
             return None
-        unchanged = base.store_attrs.get(ATTRIBUTE) == [list(base.shape), list(base.chunks)]
-        return cls(base, calls, labels) if unchanged else None
+        return cls(base, calls, labels) if (base.store.folder / _name(0)).is_file() else None
 
     def read(self, rows: np.ndarray) -> Block:
         stored_rows = as_array(compose(self.calls.index[0], rows))
@@ -72,13 +81,13 @@ class PackedCopy:
         return HardCalls(all_samples, self.labels).read(wanted).take(order)
 
     def _piece(self, chunk: int) -> Block | None:
-        content = self.stored.store.folder.read(f"{GROUP}/{chunk}")
+        content = self.stored.store.folder.read(_name(chunk))
         if content is None or len(content) < _HEADER.size + 16:
             return None
         checksum, n_groups = _HEADER.unpack_from(content)
-        if checksum != self._checksum(chunk):
-            return None
         n_rows, n_samples = self.stored.chunks[0], self.stored.shape[1]
+        if checksum != _checksum(with_retries(self._first_bytes, chunk), n_rows, n_samples):
+            return None
         masks = np.frombuffer(content, np.uint8, n_groups * ((n_rows + n_samples + 7) // 8), _HEADER.size)
         frame = memoryview(content)[_HEADER.size + len(masks) :]
         if int.from_bytes(frame[12:16], "little") != len(frame):  # Blosc would read past a truncated frame
@@ -88,13 +97,9 @@ class PackedCopy:
         groups = [np.unpackbits(mask).view(bool) for mask in np.split(masks, n_groups)] if n_groups else []
         return Block(values, n_samples, tuple(Haploid(g[:n_rows], g[n_rows:][:n_samples]) for g in groups))
 
-    def _checksum(self, chunk: int) -> int | None:
+    def _first_bytes(self, chunk: int) -> bytes:
         fs, path = locate(f"{self.stored.store.folder.url}/call_genotype/{chunk}.0.0")
-
-        def checksum() -> int | None:
-            try:
-                return zlib.crc32(fs.cat_file(path, start=0, end=_SIGNED_BYTES))
-            except FileNotFoundError:
-                raise self.stored.store.half_written(f"call_genotype lacks chunk {chunk}") from None
-
-        return with_retries(checksum)
+        try:
+            return fs.cat_file(path, start=0, end=_SIGNED_BYTES)
+        except FileNotFoundError:
+            raise self.stored.store.half_written(f"call_genotype lacks chunk {chunk}") from None

@@ -1,6 +1,5 @@
 """The sample lists that come with genotype files: .fam, .psam and Oxford .sample."""
 
-import io
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ import numpy as np
 from dgxe.errors import DgxeError
 from dgxe.io.genotypes.files import File
 from dgxe.io.genotypes.source import Samples
+from dgxe.io.text import numbered_lines, open_text
 
 _FAM_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX"]
 _MALE = {"1", "1.0", "m", "male"}
@@ -68,14 +68,8 @@ def text_array(values: Iterable[str]) -> np.ndarray:
 
 
 def _lines(file: File) -> list[Line]:
-    with file.open_decompressed() as stream:
-        content = stream.read()
-    try:
-        text = io.StringIO(content.decode("utf-8-sig"), newline=None)
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise DgxeError(f"{file}, line {line}, is not UTF-8 text. Save the file as UTF-8.") from None
-    return [(number, fields) for number, line in enumerate(text, 1) if (fields := line.split())]
+    with open_text(file.url) as text:
+        return [(number, line.split()) for number, line in numbered_lines(text)]
 
 
 def _table(file: File, lines: list[Line], header: list[str]) -> SampleFile:

@@ -32,12 +32,12 @@ def chosen_rows(
     n_variants: int,
     contigs: list[str],
     extract: str | os.PathLike | Iterable[str] | None,
-    chromosomes: str | int | Iterable[str | int] | None,
-    regions: str | Iterable[str] | None,
+    chromosomes: list[str] | None,
+    regions: list[str] | None,
 ) -> np.ndarray:
     canonical = np.array([canonical_contig(name) for name in contigs], object)
     allowed = np.ones(len(contigs), bool) if chromosomes is None else _allowed(canonical, chromosomes)
-    spans = None if regions is None else [_region(text) for text in _listed(regions)]
+    spans = None if regions is None else [_region(text) for text in regions]
     if spans is not None:
         allowed &= np.isin(canonical, [span.chromosome for span in spans])
     ids = None if extract is None else _ids(extract)
@@ -68,13 +68,15 @@ def chosen_rows(
     return rows
 
 
-def _listed(values: Any) -> list[str]:
+def as_list(values: Any) -> list[str] | None:
+    if values is None:
+        return None
     return [str(value).strip() for value in ([values] if np.isscalar(values) else values)]
 
 
-def _allowed(canonical: np.ndarray, chromosomes: Any) -> np.ndarray:
+def _allowed(canonical: np.ndarray, chromosomes: list[str]) -> np.ndarray:
     wanted = []
-    for item in ",".join(_listed(chromosomes)).split(","):
+    for item in ",".join(chromosomes).split(","):
         span = _CHROMOSOME_RANGE.fullmatch(item.strip())
         names = [*map(canonical_contig, range(int(span[1]), int(span[2]) + 1) if span else [item])]
         if not np.isin(canonical, names).any():

@@ -73,7 +73,7 @@ class Store:
         for name, variable in dataset.variables.items():
             repair_zarr_arrays(variable)
             variable.attrs.pop("_FillValue", None)
-            variables[str(name)] = variable, View.of(StoredArray(self, str(name), variable, dataset.attrs))
+            variables[str(name)] = variable, View.of(StoredArray(self, str(name), variable))
         return variables, dataset.attrs
 
     def check_whole(self) -> None:
@@ -84,8 +84,9 @@ class Store:
             metadata = self._metadata(name)
             if metadata is None:
                 continue
-            # Zarr 3 always states the separator. With no fill value, Zarr 2 and dgxe write every chunk.
-            all_written = metadata["fill_value"] is None and "dimension_separator" not in metadata
+            # Zarr 2, which sorts the keys, and dgxe, which states no separator, write every chunk.
+            all_written = list(metadata) == sorted(metadata) or "dimension_separator" not in metadata
+            all_written &= metadata["fill_value"] in (None, "NaN")
             if (all_written or name in _NEVER_BLANK) and (absent := self._n_absent(name, metadata)):
                 raise self.half_written(f"{name} lacks {absent:,} of its {_n_chunks(metadata):,} chunks")
 
@@ -147,7 +148,6 @@ class StoredArray:
     store: Store
     name: str
     variable: xr.Variable
-    store_attrs: dict[str, Any]
 
     def __post_init__(self) -> None:
         self.shape, self.dtype = self.variable.shape, self.variable.dtype
@@ -161,3 +161,6 @@ class StoredArray:
 
     def fingerprint(self) -> str:
         return self.store.stamp(self.name)
+
+    def token(self) -> str:
+        return digest(self.store.folder.url, self.name, self.shape)

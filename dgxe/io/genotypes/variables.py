@@ -25,8 +25,8 @@ class DatasetVariable:
         if variable.chunks:
             self.chunks = tuple(map(max, variable.chunks))
         self._fill = self._masked_value()
-        self._from_zarr = repair_zarr_arrays(variable)
-        if store is not None and not self._from_zarr:
+        self._stored = repair_zarr_arrays(variable)
+        if store is not None and not self._stored:
             store.check_loaded(name)
 
     def _masked_value(self) -> Any:
@@ -50,12 +50,16 @@ class DatasetVariable:
         return values if self._fill is None else np.where(np.isnan(values), self._fill, values)
 
     def fingerprint(self) -> str:
-        stamp = self.store.stamp(self.name) if self.store is not None and self._from_zarr else None
-        if self._variable.chunks:  # Dask names an array after the operations and data that make it
-            return digest(self._variable.data.name, stamp)
-        if self._from_zarr and self.name.startswith("call_"):
-            return digest(self._variable.chunk(-1).data.name, stamp)
-        return digest(self._variable.values)
+        if not self._variable.chunks and not (self._stored and self.name.startswith("call_")):
+            return digest(self._variable.values)
+        stamps = sorted(view.fingerprint() for view in self._stored if isinstance(view, View))
+        if self.store is not None and self._stored:
+            stamps.append(self.store.stamp(self.name))
+        return digest(self.token(), stamps)
+
+    def token(self) -> str:
+        """Dask names an array after the operations and the inputs that make it."""
+        return (self._variable if self._variable.chunks else self._variable.chunk(-1)).data.name
 
 
 def _computed(array: Any) -> np.ndarray:

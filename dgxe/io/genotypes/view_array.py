@@ -1,11 +1,11 @@
 """The Dask array over a `View`."""
 
-import uuid
 from typing import Any
 
 import dask.array as da
 import numpy as np
 
+from dgxe.io.genotypes.source import digest
 from dgxe.io.genotypes.views import View
 
 
@@ -16,7 +16,7 @@ class ViewArray(da.Array):
     @classmethod
     def over(cls, view: View) -> "ViewArray":
         meta = np.empty((0,) * view.ndim, view.dtype)
-        name = f"genotypes-{uuid.uuid4().hex}"
+        name = f"genotypes-{digest(view.base.token(), *view.index)}"
         return cls._marked(da.from_array(view, view.base.chunks, name=name, fancy=False, meta=meta), view)
 
     @classmethod

@@ -24,7 +24,11 @@ class Base(Protocol):
     def read(self, key: Key) -> np.ndarray:
         """Each axis is indexed on its own."""
 
-    def fingerprint(self) -> str: ...
+    def fingerprint(self) -> str:
+        """Changes with the data."""
+
+    def token(self) -> str:
+        """Names the array for Dask, at no cost."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,8 @@ import cloudpickle
 import numpy as np
 import zarr
 
+from dgxe.io.genotypes.views import View
+
 
 class ZeroFilled(zarr.Array):
     """Zarr 2 loads the metadata again when an array is unpickled, so workers need the class, not a value."""
@@ -31,16 +33,16 @@ def absent_chunks_are_garbage() -> bool:
     return hasattr(zarr.Array, "_load_metadata_nosync")
 
 
-def repair_zarr_arrays(variable: object) -> bool:
-    """Give zeros to each Zarr array behind a variable, however deep in its graph. Says whether there is any."""
+def repair_zarr_arrays(variable: object) -> list[zarr.Array | View]:
+    """Give zeros to each Zarr array behind a variable, however deep in its graph. Returns what it reads."""
     finder = _ArrayFinder(io.BytesIO(), pickle.HIGHEST_PROTOCOL)
     finder.arrays = []
     finder.dump(variable)
     for array in finder.arrays:
-        if absent_chunks_are_garbage():
+        if isinstance(array, zarr.Array) and absent_chunks_are_garbage():
             array.__class__ = ZeroFilled
             array.fill_with_zeros()
-    return bool(finder.arrays)
+    return finder.arrays
 
 
 class _ArrayFinder(cloudpickle.Pickler):
@@ -49,7 +51,7 @@ class _ArrayFinder(cloudpickle.Pickler):
     arrays: list
 
     def persistent_id(self, thing: Any) -> int | None:
-        if isinstance(thing, zarr.Array):
+        if isinstance(thing, zarr.Array | View):
             self.arrays.append(thing)
             return 0
         future = getattr(sys.modules.get("distributed"), "Future", ())

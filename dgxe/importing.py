@@ -1,0 +1,71 @@
+"""Converting genotypes of any format to one sgkit store."""
+
+import logging
+import os
+from functools import partial
+from typing import Any
+
+import xarray as xr
+
+from dgxe.engine import Compute, Shared, run_tasks
+from dgxe.errors import DgxeError
+from dgxe.io.drafts import Draft, draft_store, finished_attrs
+from dgxe.io.genotypes import GenotypeInput, Genotypes, as_genotypes, open_genotypes
+from dgxe.io.genotypes.rows import batches
+from dgxe.io.genotypes.writing import StoreWriter
+from dgxe.io.storage import Folder
+
+_MOST_TASKS = 50_000
+
+
+def import_genotypes(
+    source: GenotypeInput,
+    out: str | os.PathLike,
+    *,
+    overwrite: bool = False,
+    threads: int | None = None,
+    scheduler: Any = None,
+    progress: bool = True,
+    **reader_options: Any,
+) -> xr.Dataset:
+    """Write genotypes to a Zarr store at a path or URL, and open it.
+
+    `source` and `reader_options` are as for `open_genotypes`. The store has one row for each alternate
+    allele, and leaves out withdrawn samples. The same call continues an import that was interrupted.
+    """
+    write_store(as_genotypes(source, **reader_options), out, overwrite, Compute(threads, scheduler, progress))
+    return open_genotypes(out)
+
+
+def write_store(genotypes: Genotypes, out: str | os.PathLike, overwrite: bool, compute: Compute) -> None:
+    store = Folder.at(out)
+    if not overwrite and finished_attrs(store) is not None:
+        raise DgxeError(f"{store} already exists. Choose another path, or replace it with --overwrite.")
+    writer = StoreWriter(genotypes)
+    task_rows = writer.call_rows * -(-genotypes.n_variants // (writer.call_rows * _MOST_TASKS))
+    attrs = {"kind": "genotypes", "fingerprint": genotypes.fingerprint(), "source": "dgxe"}
+    with draft_store(out, overwrite, attrs) as draft:
+        if draft is None:
+            return
+        draft.arrays.write(writer.first_files(), scratch=draft.work)
+        done, shared = draft.done(), Shared(writer)
+        tasks = [(shared, draft, rows) for rows in batches(genotypes.n_variants, task_rows)]
+        tasks = [task for task in tasks if str(task[2].start) not in done]
+        preflight = partial(_check_access, genotypes, draft)
+        run_tasks(_write_rows, tasks, compute, "Importing", preflight, len(done))
+    logging.getLogger("dgxe").info(
+        f"Wrote {genotypes.n_variants:,} variants of {writer.n_samples:,} samples to {store}."
+    )
+
+
+def _check_access(genotypes: Genotypes, draft: Draft) -> None:
+    genotypes.check_readable()
+    if not draft.is_current():
+        raise DgxeError(f"A worker cannot see {draft.store}. Write to a shared file system or a bucket.")
+
+
+def _write_rows(writer: StoreWriter, draft: Draft, rows: slice) -> None:
+    *earlier, last = range(rows.start, rows.stop, writer.call_rows)
+    for start in earlier:  # one chunk at a time, so that memory does not grow with the task
+        draft.arrays.write(writer.chunk_files(start), scratch=draft.work)
+    draft.write_block(str(rows.start), writer.chunk_files(last))

@@ -1,0 +1,159 @@
+"""BGEN 1.1 to 1.3: the header, the samples and where each variant lies."""
+
+import logging
+import sqlite3
+import struct
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from dgxe.errors import DgxeError
+from dgxe.io.genotypes.bgen_records import BgenLayout
+from dgxe.io.genotypes.calls import hard_calls as rounded
+from dgxe.io.genotypes.files import File
+from dgxe.io.genotypes.ploidy import PloidyGroups, SexPloidy
+from dgxe.io.genotypes.records import Record, RecordFile
+from dgxe.io.genotypes.sample_files import SampleFile, read_oxford_samples, text_array
+from dgxe.io.genotypes.source import Samples, digest
+from dgxe.stats.blocks import Block
+
+log = logging.getLogger("dgxe")
+
+
+class Bgen(RecordFile):
+    def __init__(self, file: File, sample_file: File | None, ref_last: bool, hard_calls: bool) -> None:
+        self.file, self.packed, self._ref_last = file, hard_calls, ref_last
+        self._sample_file = sample_file or file.beside(".sample", ".bgen.sample")
+        first, header_length, n_records, n_samples, magic = struct.unpack("<4I4s", file.read(0, 20))
+        if magic not in (b"bgen", bytes(4)) or not 20 <= header_length <= first:
+            raise DgxeError(f"{file} is not a BGEN file. Check that it was copied whole and in binary.")
+        flags = int.from_bytes(file.read(header_length, header_length + 4), "little")
+        self._layout = BgenLayout(n_samples, version=flags >> 2 & 15, compression=flags & 3)
+        if self._layout.version not in (1, 2):
+            raise DgxeError(f"{file} is not BGEN 1.1, 1.2 or 1.3. Convert it with qctool.")
+        samples, male = self._samples(file.read(header_length + 4, first + 4) if flags >> 31 else None)
+        records = self._indexed(first + 4, n_records) or self._walked(first + 4, n_records)
+        super().__init__(file, records, samples)
+        self._ploidy = SexPloidy(self.contigs, male)
+        effect = "first" if ref_last else "second"
+        log.info(
+            f"{file}: each variant's {effect} allele is the effect allele (--bgen-alleles changes that)."
+        )
+
+    def read(self, rows: np.ndarray) -> Block:
+        dosages = np.empty((len(rows), self.n_samples), np.float32)
+        alleles = self.table.column("allele", rows) - self._ref_last
+        by_sex = self._ploidy.haploid(self.label("contig", rows)) if self._ploidy else ()
+        groups = PloidyGroups(len(rows))
+        for row, record in enumerate(record for batch in self.records(rows) for record in batch):
+            try:
+                haploid = self._layout.decode(record, int(alleles[row]), dosages[row])
+            except ValueError as error:
+                name = self.label("variant_id", rows[row : row + 1])[0]
+                raise self.file.truncated(f"cannot decode {name} ({error})") from None
+            # Many files store males' X as diploid, and give their sex in the .sample.
+            for group in by_sex:
+                if haploid is None and group.variants[row]:
+                    haploid = group.samples
+            if haploid is not None:
+                called = dosages[row] >= 0
+                groups.add(row, haploid & called, ~haploid & called)
+        if self.packed:
+            return Block.from_calls(rounded(dosages), groups.haploid())
+        return Block.from_dosages(dosages, groups.haploid())
+
+    def fingerprint(self) -> str:
+        sample_stamp = self._sample_file and self._sample_file.stamp()
+        return digest(self.file.stamp(), sample_stamp, self._ref_last, self.packed)
+
+    def _samples(self, block: bytes | None) -> SampleFile:
+        n_samples = self._layout.n_samples
+        embedded = None if block is None else _embedded_ids(block, n_samples)
+        if self._sample_file is None:
+            if embedded is None:
+                raise DgxeError(f"{self.file} holds no sample IDs. Give its .sample file with --sample.")
+            return SampleFile(Samples(embedded), np.zeros(n_samples, bool))
+        listed = read_oxford_samples(self._sample_file)
+        ids = listed.samples.sample_id
+        if len(ids) != n_samples:
+            raise DgxeError(
+                f"{self._sample_file} lists {len(ids):,} samples, but {self.file} holds {n_samples:,}. "
+                "Give the .sample file that goes with it; chromosome X often has its own."
+            )
+        if embedded is not None and (embedded != ids).any() and set(embedded) == set(ids):
+            raise DgxeError(
+                f"{self._sample_file} lists the samples of {self.file} in another order than the file itself "
+                "does. A .sample file must not be sorted: use the original, or remove it."
+            )
+        return listed
+
+    def _record(self, chromosome: str, position: int, name: str, alleles: list[str], *place: int) -> Record:
+        other, effect = (alleles[-1], alleles[:-1]) if self._ref_last else (alleles[0], alleles[1:])
+        return Record(chromosome or "0", position, name or ".", other, effect or ["."], *place)
+
+    def _walked(self, start: int, n_records: int) -> Iterator[Record]:
+        size = self.file.info()["size"]
+        with self.file.open() as stream:
+            for number in range(1, n_records + 1):
+                try:
+                    record = self._record_at(stream, start)
+                except (struct.error, ValueError):
+                    record = None
+                if record is None or record.stop > size:
+                    raise self.file.truncated(f"variant {number:,} of {n_records:,} is incomplete")
+                yield record
+                start = record.stop
+
+    def _record_at(self, stream: BinaryIO, start: int) -> Record:
+        stream.seek(start)
+        identifier, rsid, chromosome, position, alleles, length = self._layout.read_labels(stream)
+        name = identifier if rsid in ("", ".") else rsid
+        return self._record(chromosome, position, name, alleles, start, stream.tell() + length)
+
+    def _indexed(self, start: int, n_records: int) -> Iterator[Record] | None:
+        """A bgenix index spares a seek for each variant. It is used only if it covers the file exactly."""
+        index = File(f"{self.file.url}.bgi")
+        if not index.local or not index.exists():
+            return None
+        with closing(
+            sqlite3.connect(f"{Path(index.url).as_uri()}?mode=ro&immutable=1", uri=True)
+        ) as database:
+            try:
+                covered = database.execute(
+                    "SELECT COUNT(*), MIN(file_start_position), MAX(file_start_position + size_in_bytes) FROM Variant"
+                ).fetchone()
+            except sqlite3.DatabaseError:
+                return None
+        return self._from_index(index) if covered == (n_records, start, self.file.info()["size"]) else None
+
+    def _from_index(self, index: File) -> Iterator[Record]:
+        query = (
+            "SELECT chromosome, position, rsid, allele1, allele2, number_of_alleles, file_start_position, "
+            "size_in_bytes FROM Variant ORDER BY file_start_position"
+        )
+        address = f"{Path(index.url).as_uri()}?mode=ro&immutable=1"
+        with closing(sqlite3.connect(address, uri=True)) as database, self.file.open() as stream:
+            for number, (*labels, first, second, n_alleles, start, size) in enumerate(
+                database.execute(query)
+            ):
+                indexed = self._record(*labels, [first, second], start, start + size)  # type: ignore[call-arg]
+                complete = n_alleles == 2 and labels[2] not in ("", ".")
+                if complete and number % 1000:
+                    yield indexed
+                    continue
+                stored = self._record_at(stream, start)
+                if complete and stored != indexed:
+                    raise DgxeError(f"{index} is the index of another file. Remove it, or run bgenix again.")
+                yield stored
+
+
+def _embedded_ids(block: bytes, n_samples: int) -> np.ndarray:
+    ids, at = [], 8
+    for _ in range(n_samples):
+        start = at + 2
+        at = start + int.from_bytes(block[at:start], "little")
+        ids.append(block[start:at].decode(errors="replace"))
+    return text_array(ids)

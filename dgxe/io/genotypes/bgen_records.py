@@ -1,0 +1,122 @@
+"""One BGEN variant, as https://www.chg.ox.ac.uk/~gav/bgen_format/spec/latest.html lays it out.
+
+The `bgen` library holds the GIL, so all threads together would decode no faster than one. The form that
+imputation servers, UK Biobank and PLINK 2 write is therefore decoded here, and the library does the others.
+"""
+
+import io
+import struct
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+from isal import isal_zlib
+from numba import njit
+
+from dgxe.io.genotypes.records import excerpt
+
+_NONE, _ZLIB, _ZSTD = range(3)
+_MISSING_FLAG = 128
+
+
+@dataclass(frozen=True)
+class BgenLayout:
+    n_samples: int
+    version: int
+    compression: int
+
+    def read_labels(self, stream: BinaryIO) -> tuple[str, str, str, int, list[str], int]:
+        """Variant ID, rsid, chromosome, position, alleles, and the length of the genotypes that follow."""
+
+        def number(size: int) -> int:
+            return struct.unpack("<H" if size == 2 else "<I", stream.read(size))[0]
+
+        if self.version == 1:
+            number(4)
+        identifier, rsid, chromosome = (stream.read(number(2)).decode() for _ in range(3))
+        position = number(4)
+        alleles = [stream.read(number(4)).decode() for _ in range(number(2) if self.version == 2 else 2)]
+        length = 6 * self.n_samples if (self.version, self.compression) == (1, _NONE) else number(4)
+        return identifier, rsid, chromosome, position, alleles, length
+
+    def decode(self, record: memoryview, allele: int, dosages: np.ndarray) -> np.ndarray | None:
+        """Fill in the dosages of an allele. Returns the mask of haploid samples, if there are any."""
+        if self.version == 2:
+            data = self._genotype_data(record)
+            n_samples, n_alleles, least, most = struct.unpack_from("<IHBB", data)
+            if n_samples != self.n_samples or len(data) < 10 + n_samples or most > 2:
+                raise ValueError(f"it has {n_samples:,} samples and a ploidy of up to {most}")
+            ploidy, (phased, bits) = data[8 : 8 + n_samples], data[8 + n_samples : 10 + n_samples]
+            if n_alleles == 2 and bits in (8, 16):
+                stored = data[10 + n_samples :].view(f"<u{bits // 8}")
+                if len(stored) != (2 * n_samples if least == 2 else (ploidy % _MISSING_FLAG).sum()):
+                    raise ValueError("its length does not match its ploidy")
+                kernel = _diploid_dosages if least == 2 else _mixed_dosages
+                kernel(ploidy, stored, 2 ** int(bits) - 1, int(phased), allele, dosages)
+                return ploidy == 1 if least < 2 else None
+        return self._decode_with_library(record, allele, dosages)
+
+    def _genotype_data(self, record: memoryview) -> np.ndarray:
+        stream = io.BytesIO(record)
+        try:
+            self.read_labels(stream)
+            content = record[stream.tell() :]
+            if self.compression != _NONE:
+                size, packed = int.from_bytes(content[:4], "little"), content[4:]
+                if self.compression == _ZLIB:
+                    content = isal_zlib.decompress(packed, bufsize=size + 1)
+                else:
+                    content = pa.decompress(packed, size, "zstd", asbytes=True)
+        except (struct.error, isal_zlib.error, OSError) as error:
+            raise ValueError(str(error)) from None
+        return np.frombuffer(content, np.uint8)
+
+    def _decode_with_library(self, record: memoryview, allele: int, dosages: np.ndarray) -> np.ndarray | None:
+        from bgen import BgenReader
+
+        header = struct.pack(
+            "<4I4sI", 20, 20, 1, self.n_samples, b"bgen", self.version << 2 | self.compression
+        )
+        with excerpt(header, [record]) as path, BgenReader(path) as reader:
+            variant = next(reader)
+            probabilities, haploid = variant.probabilities, variant.ploidy == 1
+            n_alleles, phased = len(variant.alleles), variant.is_phased
+        if phased:  # a column for each allele of each haplotype
+            dosages[:] = probabilities[:, allele::n_alleles].sum(axis=1)
+        else:  # a column for each genotype, in VCF's order
+            pairs = sorted(combinations_with_replacement(range(n_alleles), 2), key=lambda pair: pair[::-1])
+            copies = np.array([pair.count(allele) for pair in pairs], np.float32)
+            dosages[:] = probabilities @ copies[: probabilities.shape[1]]
+        dosages[haploid] = 2 * probabilities[haploid, allele] if allele < n_alleles else 0
+        return haploid if haploid.any() else None
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _diploid_dosages(
+    ploidy: np.ndarray, stored: np.ndarray, one: int, phased: int, allele: int, dosages: np.ndarray
+) -> None:
+    """Each sample has P(two first alleles) and P(one), or if phased P(first allele) for each haplotype."""
+    weight, two, scale = np.int32(2 - phased), np.int32(2 * one), np.float32(one)
+    for sample in range(len(dosages)):
+        first = min(np.int32(weight * np.int32(stored[2 * sample]) + np.int32(stored[2 * sample + 1])), two)
+        dosage = np.float32(np.int32(two - first) if allele else first) / scale
+        dosages[sample] = np.float32(np.nan) if ploidy[sample] >= _MISSING_FLAG else dosage
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _mixed_dosages(
+    ploidy: np.ndarray, stored: np.ndarray, one: int, phased: int, allele: int, dosages: np.ndarray
+) -> None:
+    """A haploid sample has only P(first allele), which counts twice."""
+    at = 0
+    for sample in range(len(dosages)):
+        first = 0
+        if ploidy[sample] == 1:
+            first = 2 * np.int64(stored[at])
+        elif ploidy[sample] == 2:
+            first = min((2 - phased) * np.int64(stored[at]) + np.int64(stored[at + 1]), 2 * one)
+        dosage = np.float32(2 * one - first if allele else first) / np.float32(one)
+        dosages[sample] = dosage if 1 <= ploidy[sample] <= 2 else np.nan
+        at += ploidy[sample] % _MISSING_FLAG

@@ -1,0 +1,104 @@
+"""PLINK 2 .pgen, through pgenlib."""
+
+import os
+import threading
+from typing import Any
+
+import numpy as np
+import pgenlib
+from numba import njit
+
+from dgxe.errors import DgxeError
+from dgxe.io.genotypes.files import File
+from dgxe.io.genotypes.plink import PlinkFiles
+from dgxe.io.genotypes.rows import batches, runs
+from dgxe.io.genotypes.source import stack_blocks
+from dgxe.io.genotypes.variant_files import VariantFile
+from dgxe.stats.blocks import Block
+
+_BATCH_CALLS = 2**20  # unpacked calls that stay in the processor's cache until they are packed
+_INDEX_BLOCK = 2**16  # variants in each block of the header's index
+_DOSAGE_BITS = 0b0110_0000  # of a record's type
+
+# A reader holds the file's index and is not thread-safe, so each thread keeps the last one that it used.
+_last_used = threading.local()
+
+
+class Pgen(PlinkFiles):
+    def __init__(self, file: File, hard_calls: bool) -> None:
+        if not file.local:
+            raise DgxeError(
+                f"pgenlib reads only local files, not {file}. Copy it here, or import it to a URL."
+            )
+        variants = VariantFile(file.companion(".pvar", ".pvar.zst", ".pvar.gz", ".bim"), multiallelic=True)
+        super().__init__(file, variants, file.companion(".psam", ".fam"))
+        self._n_records = len(variants.table) - len(variants.further_rows)
+        self._opening = os.urandom(8)
+        self._reader()
+        self.packed = hard_calls or not self._has_dosages()
+        self.read(np.array([len(variants.table) - 1]))  # fails if the file is truncated
+
+    def read(self, rows: np.ndarray) -> Block:
+        records = rows - np.searchsorted(self.variants.further_rows, rows, side="right")
+        multiallelic = len(self.variants.further_rows) > 0
+        alleles = self.variants.table.column("allele", rows) if multiallelic else np.ones(len(rows), int)
+        if self.packed:
+            pieces = batches(len(rows), max(4, _BATCH_CALLS // self.n_samples))
+            blocks = [Block.from_calls(self._values(records[p], alleles[p], np.int8)) for p in pieces]
+            return Block(stack_blocks(blocks).values, self.n_samples, self.haploid(rows))
+        dosages = self._values(records, alleles, np.float32)
+        _mark_missing(dosages.reshape(-1))
+        return Block.from_dosages(dosages, self.haploid(rows))
+
+    def _values(self, records: np.ndarray, alleles: np.ndarray, dtype: type) -> np.ndarray:
+        """-9 where missing."""
+        reader, values = self._reader(), np.empty((len(records), self.n_samples), dtype)
+        read = reader.read_list if self.packed else reader.read_dosages_list
+        try:
+            for run in runs(alleles):
+                read(records[run].astype(np.uint32), values[run], int(alleles[run.start]))
+        except RuntimeError as error:
+            raise self.file.truncated(f"pgenlib says {str(error).strip()!r}") from None
+        return values
+
+    def _reader(self) -> Any:
+        if getattr(_last_used, "opening", None) != self._opening:
+            further, offsets = self.variants.further_rows, None
+            if len(further):
+                extra = np.bincount(further - np.arange(len(further)) - 1, minlength=self._n_records)
+                offsets = np.concatenate([[0], np.cumsum(2 + extra)]).astype(np.uintp)
+            try:
+                _last_used.reader = pgenlib.PgenReader(
+                    os.fsencode(self.file.url), self.n_samples, self._n_records, allele_idx_offsets=offsets
+                )
+            except RuntimeError as error:
+                raise DgxeError(
+                    f"{self.file} is truncated, or does not go with the {self._n_records:,} variants of "
+                    f"{self.variants.file} and the {self.n_samples:,} samples of {self.sample_file} "
+                    f"({str(error).strip()}). Copy the three files again."
+                ) from None
+            _last_used.opening = self._opening
+        return _last_used.reader
+
+    def _has_dosages(self) -> bool:
+        """pgenlib does not say, so this looks at the header, as the PGEN specification lays it out."""
+        mode = self.file.read(2, 3)[0]
+        if mode not in (0x10, 0x11):
+            return mode > 0x02  # 1 and 2 are fixed-width hard calls
+        control = self.file.read(11, 12)[0]
+        if not 4 <= control & 15 < 8:  # record types of four bits or none have no room for dosages
+            return False
+        length_bytes, count_bytes, flag_bits = (control & 3) + 1, control >> 4 & 3, control >> 6 == 3
+        offset = 12 + 8 * -(-self._n_records // _INDEX_BLOCK)
+        for block in batches(self._n_records, _INDEX_BLOCK):
+            size = block.stop - block.start
+            if (self.file.read_array(offset, offset + size) & _DOSAGE_BITS).any():
+                return True
+            offset += size * (1 + length_bytes + count_bytes) + flag_bits * -(-size // 8)
+        return False
+
+
+@njit(nogil=True, cache=True)
+def _mark_missing(dosages: np.ndarray) -> None:
+    for at in range(len(dosages)):
+        dosages[at] = np.float32(np.nan) if dosages[at] < 0 else dosages[at]

@@ -1,0 +1,255 @@
+"""PGEN, BGEN, VCF and BCF, against each other and against their own libraries."""
+
+import gzip
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import fsspec
+import numpy as np
+import pgenlib
+import pytest
+from bgen import BgenReader, BgenWriter
+from numpy.testing import assert_allclose, assert_array_equal
+
+from dgxe.errors import DgxeError
+from dgxe.importing import import_genotypes
+from dgxe.io.genotypes import as_genotypes, gzip_members
+from tests.cohorts import as_dosages, draw_calls
+from tests.genotype_files import (
+    dosages_of,
+    labels_of,
+    read_all,
+    run_program,
+    sample_ids,
+    write_bed,
+    write_vcf,
+)
+
+EXPORTS = {
+    "pgen": ["--make-pgen"],
+    "zst.pgen": ["--make-pgen", "vzs"],
+    "1.bgen": ["--export", "bgen-1.1", "ref-first"],
+    "2.bgen": ["--export", "bgen-1.2", "ref-first", "bits=8"],
+    "3.bgen": ["--export", "bgen-1.3", "ref-first"],
+    "vcf": ["--export", "vcf", "id-paste=iid", "vcf-dosage=DS"],
+    "vcf.gz": ["--export", "vcf", "bgz", "id-paste=iid", "vcf-dosage=DS"],
+    "bcf": ["--export", "bcf", "id-paste=iid", "vcf-dosage=DS"],
+}
+
+
+def export(bed_or_pgen, kind):
+    path = bed_or_pgen.with_name(f"exported.{kind}")
+    prefix = str(path).removesuffix(".gz").rpartition(".")[0]
+    flag = "--bfile" if bed_or_pgen.suffix == ".bed" else "--pfile"
+    run_program("plink2", flag, bed_or_pgen.with_suffix(""), *EXPORTS[kind], "--out", prefix)
+    return path
+
+
+def vcf2zarr(vcf):
+    convert = pytest.importorskip("bio2zarr.vcf").convert
+    run_program("bcftools", "view", "-Ob", "-o", vcf.with_suffix(".bcf"), vcf)
+    run_program("bcftools", "index", vcf.with_suffix(".bcf"))
+    convert([vcf.with_suffix(".bcf")], vcf.with_suffix(".zarr"))
+    return vcf.with_suffix(".zarr")
+
+
+def in_place_and_imported(path, **options):
+    yield as_genotypes(path, **options)
+    yield import_genotypes(path, f"{path}.vcz", progress=False, overwrite=True, **options)
+
+
+@pytest.mark.parametrize("kind", EXPORTS)
+def test_plink2_exports_equal_their_bed(tmp_path, calls, kind):
+    sex = np.arange(43) % 2 + 1
+    calls[200:, sex == 1] = np.where(calls[200:, sex == 1] == 1, 2, calls[200:, sex == 1])
+    bed = write_bed(tmp_path / "cohort", calls, contigs=["1"] * 200 + ["X"] * 100, sex=sex)
+    expected = read_all(bed)
+    assert expected[1].any()
+    for source in in_place_and_imported(export(bed, kind)):
+        for found, wanted in zip(read_all(source), expected, strict=True):
+            assert_array_equal(found, wanted)
+        labels = labels_of(source)
+        assert labels | {
+            "chromosome": [name.replace("23", "X") for name in labels["chromosome"]]
+        } == labels_of(bed)
+
+
+@pytest.mark.parametrize("kind", EXPORTS)
+def test_dosages_stay_dosages(tmp_path, calls, kind):
+    dosages = abs(as_dosages(calls) - np.random.default_rng(3).uniform(0, 0.4, calls.shape)).astype(
+        np.float32
+    )
+    dosages[:10] = as_dosages(calls[:10])
+    bed = write_bed(tmp_path / "cohort", calls, contigs=["1"] * 200 + ["X"] * 100, sex=np.arange(43) % 2 + 1)
+    with pgenlib.PgenWriter(bytes(bed.with_suffix(".pgen")), 43, 300, dosage_present=True) as writer:
+        writer.append_dosages_batch(np.nan_to_num(dosages, nan=-9))
+    bed.with_suffix(".bim").rename(bed.with_suffix(".pvar"))
+    bed.with_suffix(".fam").rename(bed.with_suffix(".psam"))
+    for source in in_place_and_imported(export(bed.with_suffix(".pgen"), kind)):
+        assert_allclose(dosages_of(source), dosages, atol=1 / 250 if kind == "2.bgen" else 2e-4)
+
+
+@pytest.mark.parametrize("kind", ["pgen", "2.bgen", "vcf", "vcf.gz", "bcf"])
+def test_any_rows_from_any_thread_and_no_truncated_file(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(gzip_members, "_SPACING", 2**16)
+    calls = draw_calls(np.random.default_rng(4), 200, 1000)
+    path = export(write_bed(tmp_path / "cohort", calls), kind)
+    genotypes = pickle.loads(pickle.dumps(as_genotypes(path)))
+    requests = [np.array([199]), np.array([0, 1, 90, 198]), np.arange(60, 140), np.array([7, 3, 7])]
+    with ThreadPoolExecutor(2) as pool:
+        for rows, block in zip(requests, pool.map(genotypes.read, requests), strict=True):
+            assert_array_equal(block.dosages(), as_dosages(calls[rows]))
+    content = path.read_bytes()
+    for lost in (28, len(content) // 2, len(content) - 9):
+        path.write_bytes(content[:-lost])
+        with pytest.raises(DgxeError, match=path.name):
+            as_genotypes(path)
+
+
+@pytest.mark.parametrize("kind", ["2.bgen", "vcf.gz", "bcf"])
+def test_at_a_url(bed, calls, kind):
+    path = export(bed, kind)
+    for file in path.parent.glob("exported.*"):
+        fsspec.filesystem("memory").pipe(str(file), file.read_bytes())
+    assert_array_equal(dosages_of(f"memory://{path}"), as_dosages(calls))
+
+
+MULTIALLELIC = [
+    ("1", "C", ["0/1", "1|1", "./.", "0/0"]),
+    ("1", "C,G,T", ["0/2", "2/2", "1/3", "./."]),
+    ("1", "C,G", ["1/2", "0/0", "1/1", "2/0"]),
+    ("X", "C", ["1", "0/1", "0", "."]),
+]
+COPIES = np.array(
+    [[1, 2, -1, 0], [0, 0, 1, -1], [1, 2, 0, -1], [0, 0, 1, -1], [1, 0, 2, 0], [1, 0, 0, 1], [2, 1, 0, -1]]
+)
+
+
+@pytest.mark.parametrize("kind", ["vcf", "gzip", "bcf", "pgen", "bio2zarr"])
+def test_one_row_for_each_alternate_allele(tmp_path, kind):
+    vcf = write_vcf(tmp_path / "m.vcf", MULTIALLELIC, sample_ids(4))
+    path = vcf.with_suffix({"gzip": ".vcf.gz"}.get(kind, f".{kind}"))
+    if kind == "gzip":
+        path.write_bytes(gzip.compress(vcf.read_bytes().replace(b"\n", b"\r\n")))
+    elif kind == "bcf":
+        run_program("bcftools", "view", "-Ob", "-o", path, vcf)
+    elif kind == "pgen":
+        (tmp_path / "sex.psam").write_text("#IID SEX\ns0 1\ns1 2\ns2 1\ns3 1\n")
+        run_program(
+            "plink2", "--vcf", vcf, "--psam", tmp_path / "sex.psam", "--make-pgen", "--out", tmp_path / "m"
+        )
+    elif kind == "bio2zarr":
+        path = vcf2zarr(vcf)
+    for source in in_place_and_imported(path):
+        dosages, haploid, _ = read_all(source)
+        assert_array_equal(dosages, as_dosages(COPIES))
+        assert np.argwhere(haploid).tolist() == [[6, 0], [6, 2]]
+        assert labels_of(source)["effect_allele"] == [*"CCGTCGC"]
+        assert labels_of(source)["variant_id"] == ["rs0", "rs1", "rs1", "rs1", "rs2", "rs2", "rs3"]
+
+
+@pytest.mark.parametrize("kind", ["vcf", "bio2zarr"])
+def test_ds_for_each_allele_and_ploidy(tmp_path, kind):
+    records = [
+        ("1", "C,G", ["0/1:0.9,0.2", "2/2:0,1.75", "./.:.", "1/2"]),
+        ("X", "C", ["1:0.75", "0/1:1.25", "0:0.125", ".:."]),
+    ]
+    path = vcf = write_vcf(tmp_path / "d.vcf", records, sample_ids(4), "GT:DS")
+    if kind == "bio2zarr":
+        path = vcf2zarr(vcf)
+    for source in in_place_and_imported(path):
+        expected = [[0.9, 0, np.nan, 1], [0.2, 1.75, np.nan, 1], [1.5, 1.25, 0.25, np.nan]]
+        assert_allclose(dosages_of(source), expected, atol=1e-6)
+    assert_array_equal(dosages_of(path, field="GT")[:2], [[1, 0, np.nan, 1], [0, 2, np.nan, 1]])
+
+
+@pytest.mark.parametrize(
+    ("record", "fields", "message"),
+    [
+        (("1", "C", ["0/1/1", "0/0"]), "GT", "over two alleles"),
+        (("1", "C", ["0/2", "0/0"]), "GT", "ALT lacks"),
+        (("1", "C", ["0/1"]), "GT", "line 5"),
+        (("1", "C", ["x", "0/0"]), "GT", "cannot parse"),
+        (("1", "C", ["2.5", "1"]), "DS", "dosage 2.5"),
+        (("1", "C,G", ["0.5", "1"]), "DS", "one DS for each"),
+        (("1", "C", ["30", "1"]), "GQ", "no GT"),
+    ],
+)
+def test_bad_vcf_records_are_refused(tmp_path, record, fields, message):
+    with pytest.raises(DgxeError, match=message):
+        dosages_of(write_vcf(tmp_path / "bad.vcf", [record], sample_ids(2), fields))
+
+
+def write_bgen(path, probabilities, alleles="AG", ids=True, compression="zlib", **encoding):
+    n = probabilities.shape[1]
+    with BgenWriter(path, n, samples=sample_ids(n) if ids else [], compression=compression) as writer:
+        for i, variant in enumerate(probabilities):
+            writer.add_variant(f"v{i}", f"rs{i}", "01", i + 1, [*alleles], variant, **encoding)
+    return path
+
+
+@pytest.mark.parametrize("compression", [None, "zlib", "zstd"])
+@pytest.mark.parametrize("bits", [5, 8, 16, 24])
+@pytest.mark.parametrize("phased", [False, True])
+@pytest.mark.parametrize("mixed_ploidy", [False, True])
+def test_bgen_encodings(tmp_path, compression, bits, phased, mixed_ploidy):
+    rng = np.random.default_rng(5)
+    ploidy = 2 - mixed_ploidy * (np.arange(9) % 2).astype(np.uint8)
+    haplotypes = rng.dirichlet([1, 1], (3, 9, 2))
+    probabilities = haplotypes.reshape(3, 9, 4).copy() if phased else rng.dirichlet([1, 1, 1], (3, 9))
+    probabilities[:, ploidy == 1] = np.nan
+    probabilities[:, ploidy == 1, :2] = haplotypes[:, ploidy == 1, 0]
+    probabilities[1, 2:4] = np.nan
+    expected = probabilities @ ([0, 1, 0, 1] if phased else [0, 1, 2])
+    expected[:, ploidy == 1] = 2 * probabilities[:, ploidy == 1, 1]
+    encoding = {"bit_depth": bits, "phased": phased, "ploidy": ploidy}
+    path = write_bgen(tmp_path / "e.bgen", probabilities, compression=compression, **encoding)
+    dosages, haploid, _ = read_all(path)
+    assert_allclose(dosages, expected, atol=2 / (2**bits - 1) + 1e-6)
+    assert_array_equal(haploid, (ploidy == 1) & ~np.isnan(expected))
+    assert_allclose(dosages_of(path, bgen_alleles="ref-last"), 2 - dosages, atol=1e-6)
+
+
+def test_bgen_alleles_with_and_without_the_index(tmp_path):
+    # The genotypes AA, AC, CC, AT, CT, TT.
+    path = write_bgen(tmp_path / "m.bgen", np.eye(6)[None].repeat(2, axis=0), "ACT")
+    indexed = labels_of(path)
+    path.with_suffix(".bgen.bgi").unlink()
+    assert labels_of(path) == indexed
+    assert (indexed["other_allele"], indexed["effect_allele"]) == ([*"AAAA"], [*"CTCT"])
+    assert dosages_of(path)[:2].tolist() == [[0, 1, 2, 0, 1, 0], [0, 0, 0, 1, 1, 2]]
+    assert labels_of(path, bgen_alleles="ref-last")["effect_allele"] == [*"ACAC"]
+    assert dosages_of(path, bgen_alleles="ref-last")[0].tolist() == [2, 1, 0, 1, 0, 0]
+
+
+def test_bgen_sample_files(tmp_path):
+    def sample_file(*ids):
+        lines = ["ID_1 ID_2 missing", "0 0 0", *(f"f {name} 0" for name in ids)]
+        (tmp_path / "other.sample").write_text("\n".join(lines))
+        return tmp_path / "other.sample"
+
+    named, bare = (write_bgen(tmp_path / f"{ids}.bgen", np.eye(3)[None], ids=ids) for ids in (True, False))
+    assert read_all(named)[2] == ["s0", "s1", "s2"]
+    assert read_all(bare, sample=sample_file("a", "-5", "c"))[2] == ["a", "c"]
+    with pytest.raises(DgxeError, match="no sample IDs"):
+        as_genotypes(bare)
+    with pytest.raises(DgxeError, match="lists 2 samples"):
+        as_genotypes(bare, sample=sample_file("a", "b"))
+    with pytest.raises(DgxeError, match="another order"):
+        as_genotypes(named, sample=sample_file("s1", "s0", "s2"))
+
+
+def test_gem_example_is_the_same_in_each_format(shared_data, tmp_path):
+    bed = shared_data / "gem" / "example.bed"
+    for path in (bed, bed.with_suffix(".pgen"), bed.with_suffix(".bgen")):
+        for source in (path, import_genotypes(path, tmp_path / path.name[8:], progress=False)):
+            assert_array_equal(dosages_of(source, read_all(bed)[2]), dosages_of(bed))
+            assert labels_of(source) == labels_of(bed)
+
+
+@pytest.mark.parametrize("name", ["example_3chr.bgen", "example_3chr_zstd.bgen"])
+def test_regenie_examples_equal_the_bgen_library(shared_data, name):
+    path, sample = shared_data / "regenie" / name, shared_data / "regenie" / "example_3chr.sample"
+    with BgenReader(path) as reader:
+        expected = [variant.alt_dosage for variant in reader]
+    assert_allclose(dosages_of(path, sample=sample), expected, atol=1e-6)
