@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 from numba import njit
 
+from benchmarks.features import COVARIATES
 from dgxe.stats.blocks import MISSING, NO_COPY, ONE_COPY, TWO_COPIES
-
-COVARIATES = [f"c{number}" for number in range(1, 13)]
 
 
 def write_cohort(
@@ -33,11 +32,14 @@ def write_cohort(
                     maf[start : start + 256], n_samples, missing, rng.integers(2**63, dtype=np.uint64)
                 )
             )
-    (folder / "cohort.bim").write_text(
-        "".join(f"1\trs{i}\t0\t{1000 * (i + 1)}\tA\tG\n" for i in range(n_variants))
-    )
+    write_variants(folder, n_variants)
     write_phenotypes(folder, n_samples, rng)
     return folder / "cohort.bed"
+
+
+def write_variants(folder: Path, n_variants: int) -> None:
+    lines = (f"1\trs{i}\t0\t{1000 * (i + 1)}\tA\tG\n" for i in range(n_variants))
+    (folder / "cohort.bim").write_text("".join(lines))
 
 
 def write_phenotypes(folder: Path, n_samples: int, rng: np.random.Generator) -> None:

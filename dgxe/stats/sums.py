@@ -66,12 +66,12 @@ class Product:
         self._n_linear = _width(columns.linear)
         self._linear = _Span(columns.linear + columns.squared, len(samples))
         self._squared = _Span(columns.squared, len(samples))
-        self._split, self._end = self._linear.rank, self._linear.rank + self._squared.rank
-        self._matrix = aligned_zeros(_round_up(n_samples, PEOPLE_PER_WORD), _round_up(self._end, LANES))
+        self._split, self.n_columns = self._linear.rank, self._linear.rank + self._squared.rank
+        self._matrix = aligned_zeros(_round_up(n_samples, PEOPLE_PER_WORD), _round_up(self.n_columns, LANES))
         for tile, values in self._linear.basis_tiles(columns.linear + columns.squared):
             self._matrix[samples[tile], : self._split] = values
         for tile, values in self._squared.basis_tiles(columns.squared):
-            self._matrix[samples[tile], self._split : self._end] = values
+            self._matrix[samples[tile], self._split : self.n_columns] = values
 
     def sums(self, block: Block, counts: AlleleCounts, wanted: np.ndarray) -> Sums:
         """Sums for the variants of a boolean mask; the others cost nothing."""
@@ -82,7 +82,7 @@ class Product:
             of_h, sign, mean = self._of_dosages(block, kept.mean, wanted), 1.0, 0.0
         # With h = sign * x + mean, and a basis whose columns each sum to zero.
         linear = of_h[:, : self._split] @ self._linear.loadings
-        squared = of_h[:, self._split : self._end] @ self._squared.loadings
+        squared = of_h[:, self._split : self.n_columns] @ self._squared.loadings
         squared += kept.sum_of_squares[:, None] * self._squared.means - 2 * mean * linear[:, self._n_linear :]
         error = 3e-7 * np.sqrt(kept.sum_of_squares)[:, None] * self._squared.spreads
         return Sums(sign * linear[:, : self._n_linear], squared, error)
@@ -107,7 +107,7 @@ class Product:
     def _of_dosages(self, block: Block, means: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """Sums of x and x^2, by float32 BLAS on tiles that stay in the cache."""
         rows = np.flatnonzero(wanted)
-        sums = np.zeros((len(rows), self._end))
+        sums = np.zeros((len(rows), self.n_columns))
         for batch in tiles(len(rows), _TILE_VARIANTS):
             chosen = rows[batch]
             neighbours = chosen[-1] - chosen[0] < len(chosen)
@@ -116,7 +116,7 @@ class Product:
                 x = variants.centred(means[batch], tile, np.float32)
                 sums[batch, : self._split] += x @ self._matrix[tile, : self._split]
                 sums[batch, self._split :] += (
-                    np.square(x, out=x) @ self._matrix[tile, self._split : self._end]
+                    np.square(x, out=x) @ self._matrix[tile, self._split : self.n_columns]
                 )
         return sums
 

@@ -72,6 +72,7 @@ class VariantKernel:
         matrix = np.column_stack([np.ones(len(samples)), terms.adjusted, terms.exposures, terms.curvature])
         self._traits = [_TraitTests(trait, terms, matrix, inference, screens, columns) for trait in traits]
         self._product = Product(columns, samples, n_samples)
+        self.n_columns = self._product.n_columns
 
     def test(self, block: Block) -> list[Values]:
         """Each trait's values, one per variant; NaN where `("status",)` is not Status.OK."""
