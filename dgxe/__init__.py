@@ -27,6 +27,7 @@ _HOMES = {
     "save_results": "io.results",
     "scan_genes": "genes",
     "scan_variants": "variants",
+    "summarize": "summary",
     "top_hits": "summary",
     "two_step": "twostep",
     "write_report": "report",

@@ -80,15 +80,29 @@ def provenance(
         "format_version": FORMAT_VERSION,
         "dgxe_version": __version__,
         "fingerprint": hashlib.sha256(inputs.encode()).hexdigest(),
-        "source": getattr(genotypes, "source", None),
+        "source": genotypes.source,
         "options": options,
         "design": design.describe(),
         "cohorts": [
             cohort.account()
-            | {"traits": [trait.name for trait in cohort.traits], "null_columns": null_columns}
+            | {
+                "traits": [trait.name for trait in cohort.traits],
+                "null_columns": null_columns,
+                "shapes": _shapes(cohort),
+            }
             for cohort, null_columns in cohorts
         ],
     }
+
+
+def _shapes(cohort: Cohort) -> dict[str, list[float]]:
+    """Skewness and kurtosis of each exposure column, which a meta-analysis needs."""
+    shapes = {}
+    for exposure in cohort.exposures:
+        for name, column in zip(exposure.column_names, exposure.columns.T, strict=True):
+            z = (column - column.mean()) / column.std()
+            shapes[name] = [float(np.mean(z * z * z)), float(np.mean(np.square(z * z)))]
+    return shapes
 
 
 def report_plan(

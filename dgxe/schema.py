@@ -48,6 +48,7 @@ VARIANT_VARIABLES: dict[str, tuple[tuple[str, ...], str]] = {
     "status": (("variants", "traits"), "str"),
     "n": (("variants", "traits"), "int32"),
     "effect_allele_frequency": (("variants", "traits"), "float64"),
+    "dosage_variance": (("variants", "traits"), "float32"),
     "neg_log10_p": (("variants", "traits", "tests"), "float64"),
     "statistic": (("variants", "traits", "tests"), "float64"),
     "df": (("variants", "traits", "tests"), "float32"),

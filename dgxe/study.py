@@ -1,5 +1,6 @@
 """A whole study in one call: both scans, two-step testing, tables and the report."""
 
+import json
 import logging
 import os
 from inspect import signature
@@ -15,7 +16,7 @@ from dgxe.genes import GeneFit, fit_gene, scan_genes
 from dgxe.io.export import export_results
 from dgxe.io.gene_sets import read_genes
 from dgxe.io.genotypes import GenotypeInput, Genotypes, as_genotypes
-from dgxe.io.outputs import check_file
+from dgxe.io.outputs import check_file, write_file
 from dgxe.io.storage import redact
 from dgxe.report import write_report
 from dgxe.scanning import check_choice
@@ -27,7 +28,7 @@ from dgxe.variants import effects_by_stratum, scan_variants
 
 log = logging.getLogger("dgxe")
 
-_FILES = ("variants.tsv.gz", "hits.tsv", "loci.tsv", "strata.tsv", "genes.tsv", "report.html")
+_FILES = ("variants.tsv.gz", "hits.tsv", "loci.tsv", "strata.tsv", "genes.tsv", "study.json", "report.html")
 _GENES_DRAWN = 3
 
 
@@ -93,6 +94,9 @@ def run_study(
     export_loci(strata, path("strata.tsv"), overwrite)
     if genes is not None:
         export_results(results["genes"], path("genes.tsv"), overwrite=overwrite)
+    with write_file(path("study.json"), overwrite) as file:  # so that `dgxe report` repeats these decisions
+        decisions = {"two_step": variants.attrs["two_step"], "clump": loci.attrs}
+        file.write(json.dumps(decisions, indent=2).encode())
     write_report(path("report.html"), **results, loci=loci, gene_fits=gene_fits, overwrite=overwrite)
     log.info("Open %s", redact(path("report.html")))
     return results

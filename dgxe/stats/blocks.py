@@ -99,18 +99,36 @@ def _pack(calls: np.ndarray) -> np.ndarray:
 
 @njit(nogil=True, cache=True)
 def _gather(packed: np.ndarray, samples: np.ndarray) -> np.ndarray:
-    n_bytes = (len(samples) + 3) // 4
-    gathered = np.empty((len(packed), n_bytes), np.uint8)
-    padded = np.zeros(4 * n_bytes, np.uint32)
-    padded[: len(samples)] = samples
-    for variant in range(len(packed)):
-        row = packed[variant]
-        for byte in range(n_bytes):
-            value = 0
+    """Sixteen variants' calls share a word per person, so that one look-up moves them all."""
+    n_from, n_to = packed.shape[1], (len(samples) + 3) // 4
+    gathered = np.empty((len(packed), n_to), np.uint8)
+    # Both are laid out as (slot in the byte, byte), which lets the loops over bytes vectorise.
+    words, chosen = np.empty((4, n_from), np.uint32), np.empty((4, n_to), np.uint32)
+    places = np.zeros((4, n_to), np.uint32)
+    for at in range(len(samples)):
+        places[at & 3, at >> 2] = (samples[at] & 3) * n_from + (samples[at] >> 2)
+    source, target, index = words.reshape(-1), chosen.reshape(-1), places.reshape(-1)
+    for first in range(0, len(packed), 16):
+        variants = range(first, min(first + 16, len(packed)))
+        source[:] = 0
+        for variant in variants:
+            row, shift = packed[variant], np.uint32(2 * (variant - first))
             for slot in range(4):
-                sample = padded[4 * byte + slot]
-                value |= (row[sample >> 2] >> 2 * (sample & 3) & 3) << 2 * slot
-            gathered[variant, byte] = value
+                out, down = words[slot], np.uint32(2 * slot)
+                for byte in range(n_from):
+                    out[byte] |= np.uint32(np.uint32(row[byte]) >> down & np.uint32(3)) << shift
+        for at in range(len(index)):
+            target[at] = source[index[at]]
+        a, b, c, d = chosen[0], chosen[1], chosen[2], chosen[3]
+        for variant in variants:
+            row, s = gathered[variant], np.uint32(2 * (variant - first))
+            for byte in range(n_to):
+                row[byte] = (
+                    a[byte] >> s & 3
+                    | (b[byte] >> s & 3) << 2
+                    | (c[byte] >> s & 3) << 4
+                    | (d[byte] >> s & 3) << 6
+                )
     return gathered
 
 

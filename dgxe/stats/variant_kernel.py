@@ -95,6 +95,7 @@ class VariantKernel:
             values: Values = {key: _spread(value, rows, len(block)) for key, value in tested.items()}
             values["status",] = np.where(wanted & ~_mask(rows, len(block)), Status.COLLINEAR, status)
             values["n",], values["effect_allele_frequency",] = counts.n_called, counts.frequency
+            values["dosage_variance",] = counts.sum_of_squares / np.maximum(counts.n_called, 1)
             results.append(values)
         return results
 
