@@ -1,1 +1,18 @@
-"""The plot layer."""
+"""Figures. Each function draws on `ax`, or else on a new figure, and returns the axes."""
+
+from dgxe.plot.bins import two_step_bins
+from dgxe.plot.calibration import qq
+from dgxe.plot.components import loadings
+from dgxe.plot.effects import effect_curves, trait_by_genotype
+from dgxe.plot.power import power_curves
+from dgxe.plot.skyline import manhattan
+
+__all__ = [
+    "effect_curves",
+    "loadings",
+    "manhattan",
+    "power_curves",
+    "qq",
+    "trait_by_genotype",
+    "two_step_bins",
+]

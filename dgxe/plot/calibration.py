@@ -1,0 +1,92 @@
+"""The quantile-quantile plot."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from scipy.special import betaincinv
+
+from dgxe.errors import DgxeError
+from dgxe.plot import style
+from dgxe.plot.skyline import check_tested, title
+from dgxe.summary.quantiles import Quantiles
+from dgxe.summary.reading import Family, Results, Rows
+
+MAF_CUTS = (0.01, 0.05)
+
+
+def qq(
+    results: xr.Dataset,
+    test: str | None = None,
+    trait: str | None = None,
+    *,
+    maf: Sequence[float] = MAF_CUTS,
+    ax: Axes | None = None,
+) -> Axes:
+    """Observed against expected -log10 p, with genomic inflation and a 95% band for independent tests.
+
+    Variants are split at the minor allele frequencies `maf`, as tests fail first among the rare ones;
+    `maf=()` keeps them together. `test` and `trait` are as in `manhattan`.
+    """
+    source = Results(results)
+    calibration = Calibration(source, source.family(trait, test), maf)
+    source.feed([calibration])
+    return calibration.draw(ax)
+
+
+class Calibration:
+    def __init__(self, results: Results, family: Family, maf: Sequence[float] = MAF_CUTS) -> None:
+        cuts = np.unique(maf)
+        if not ((cuts > 0) & (cuts < 0.5)).all():
+            raise DgxeError(f"maf is {maf}. Give frequencies between 0 and 0.5, such as (0.01, 0.05).")
+        self._results, self.family = results, family
+        self._cuts = cuts if "effect_allele_frequency" in results.dataset else cuts[:0]
+        self._all, self._groups = Quantiles(), [Quantiles() for _ in range(len(self._cuts) + 1)]
+
+    def add(self, rows: Rows) -> None:
+        values = rows.column("neg_log10_p", self.family)
+        self._all.add(values)
+        if len(self._cuts):
+            frequency = rows.column("effect_allele_frequency", self.family)
+            group = np.digitize(np.minimum(frequency, 1 - frequency), self._cuts)
+            for number, quantiles in enumerate(self._groups):
+                quantiles.add(values[group == number])
+
+    def draw(self, ax: Axes | None) -> Axes:
+        check_tested(self._results, self.family, self._all.count)
+        ax = style.prepare(ax, style.NARROW)
+        groups = {name: group for name, group in zip(self._names(), self._groups, strict=True) if group.count}
+        if len(groups) < 2:
+            groups = {f"All {self._results.kind}": self._all}
+        entries, highest = [], 0.0
+        for number, (name, group) in enumerate(reversed(groups.items())):
+            rank, observed = group.order_statistics()
+            observed = style.finite(observed)
+            marks = style.dots(ax, _expected(rank, group.count), observed, 3.2, **style.series(number))
+            entries.append((marks, f"{name} ({group.count:,}), λ = {group.inflation():.2f}"))
+            highest = max(highest, observed[0])
+
+        count = max(group.count for group in groups.values())
+        rank = np.unique(np.geomspace(1, count, 200).round())
+        lower, upper = (-np.log10(betaincinv(rank, count - rank + 1, share)) for share in (0.975, 0.025))
+        expected = _expected(rank, count)
+        band = ax.fill_between(expected, lower, upper, color=style.SHADE, linewidth=0, zorder=0)
+        line = ax.plot(expected, expected, color=style.INK, linewidth=0.7, zorder=1)[0]
+        entries.append(((band, line), "No effect, with 95% band"))
+
+        ax.set_xlim(0, 1.04 * expected[0])
+        ax.set_xlabel(f"Expected {style.NEG_LOG10_P}", fontsize=style.FONT_SIZE)
+        style.p_axis(ax, max(highest, upper[0]), headroom=0.1 + 0.09 * len(entries), prefix="Observed ")
+        style.name_axes(ax, f"{title(self._results, self.family)}, λ = {self._all.inflation():.2f}")
+        style.legend(ax, entries, loc="upper left", markerscale=1.5, borderaxespad=0.2)
+        return ax
+
+    def _names(self) -> list[str]:
+        return [f"MAF {100 * low:g}–{100 * high:g}%" for low, high in pairwise([0, *self._cuts, 0.5])]
+
+
+def _expected(rank: np.ndarray, count: int) -> np.ndarray:
+    """The median of the p-value with this rank among `count` uniform ones (Kerman's approximation)."""
+    return -np.log10((rank - 1 / 3) / (count + 1 / 3))

@@ -1,0 +1,151 @@
+"""How one gene's or one variant's effect changes with the exposure."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+from scipy.special import ndtri
+
+from dgxe.errors import DgxeError
+from dgxe.genes import GeneFit
+from dgxe.plot import style
+from dgxe.plot.components import chosen_components
+from dgxe.plot.labels import variant_name
+from dgxe.summary.reading import format_p
+
+_SIZE = (4.8, 3.6)
+_MOST_CURVES = 3
+_MOST_LEVELS = 8  # a numeric exposure with more values is drawn as a curve
+
+
+def effect_curves(
+    fit: GeneFit | xr.Dataset, components: int | Sequence[int] | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """The genetic effect along the exposure, with its pointwise band, from `fit_gene` or `fit_variant`.
+
+    A gene has a curve for each of `components`, which count from 1: by default the three with the strongest
+    interaction. A variant has its spline, the line of the interaction test, and its effect in each stratum.
+    """
+    if not isinstance(fit, GeneFit):
+        _check_variant(fit, "effect_curves takes what fit_gene or fit_variant returned")
+        if components is not None:
+            raise DgxeError("A variant has one curve. `components` is for genes.")
+    ax = style.prepare(ax, _SIZE)
+    ax.axhline(0, color=style.INK, linewidth=0.6, zorder=0)
+    if isinstance(fit, GeneFit):
+        entries, unit = _gene_curves(ax, fit, components), "unit of score"
+        total = fit.curves.sizes["components"]
+        title = style.short(fit.attrs["gene_id"]) + f", {len(entries)} of {total} components" * (
+            len(entries) < total
+        )
+    else:
+        entries, unit = _variant_curves(ax, fit), f"{style.short(fit.attrs['effect_allele'], 10)} allele"
+        title = _variant_title(fit)
+    effect = "Log odds ratio of" if fit.attrs["binary"] else "Effect on"
+    y = f"{effect} {_scale(fit.attrs, 'trait')}\nper {unit} ({_confidence(fit.attrs)})"
+    style.name_axes(ax, title, _scale(fit.attrs, "exposure"), y)
+    style.legend_above(ax, entries, columns=1 if isinstance(fit, GeneFit) else 3)
+    return ax
+
+
+def trait_by_genotype(fit: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+    """The trait's adjusted mean, or a disease's risk, by genotype in each exposure stratum, from `fit_variant`.
+
+    Lines that are not parallel show an interaction on this scale.
+    """
+    _check_variant(fit, "trait_by_genotype takes what fit_variant returned")
+    ax, entries = style.prepare(ax, _SIZE), []
+    margins = ndtri(0.5 + fit.attrs["confidence"] / 2) * fit["mean_se"].values
+    for number, (stratum, shift) in enumerate(
+        zip(fit["strata"].values, _shifts(fit.sizes["strata"]), strict=True)
+    ):
+        dash = style.DASHES[number % len(style.DASHES)]
+        x, means = np.arange(3) + shift, fit["mean"].values[number]
+        entries.append(
+            (
+                style.intervals(ax, x, means, margins[number], linestyle=dash, **style.series(number)),
+                style.short(stratum),
+            )
+        )
+    counts = fit["count"].sum("strata").values
+    ticks = [
+        f"{style.short(label, 13)}\nn = {count:,}"
+        for label, count in zip(fit["genotype_label"].values, counts, strict=True)
+    ]
+    ax.set_xticks(range(3), ticks, **style.LITERAL)
+    ax.set_xlim(-0.4, 2.4)
+    if fit.attrs["binary"]:
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+    y = f"Adjusted {'risk of' if fit.attrs['binary'] else 'mean'} {_scale(fit.attrs, 'trait')} ({_confidence(fit.attrs)})"
+    style.name_axes(ax, _variant_title(fit), "Genotype", y)
+    style.legend(ax, entries, _scale(fit.attrs, "exposure"), loc="upper left", bbox_to_anchor=(1, 1))
+    return ax
+
+
+def _gene_curves(ax: Axes, fit: GeneFit, components: int | Sequence[int] | None) -> list[style.Entry]:
+    chosen, entries = chosen_components(fit, components, _MOST_CURVES), []
+    for number, (component, shift) in enumerate(zip(chosen, _shifts(len(chosen)), strict=True)):
+        p = fit.tests["component_neg_log10_p"].sel(components=component, component_tests="interaction").item()
+        handle = _curve(ax, fit.curves.sel(components=component), number, shift)
+        entries.append((handle, f"Component {component}, interaction p = {format_p(p) or 'not tested'}"))
+    return entries
+
+
+def _variant_curves(ax: Axes, fit: xr.Dataset) -> list[style.Entry]:
+    curve = _curve(ax, fit, 0, 0)
+    if fit.attrs["discrete"]:
+        return []
+    line = ax.plot(fit["exposure"], fit["linear_beta"], color=style.VERMILION, linestyle="--", linewidth=1.2)[
+        0
+    ]
+    margin = (fit["stratum_upper"] - fit["stratum_beta"]).values
+    strata = style.intervals(
+        ax, fit["stratum_exposure"].values, fit["stratum_beta"].values, margin, color="black"
+    )
+    return [(curve, "Spline"), (line, "Straight line"), (strata, "Within strata")]
+
+
+def _curve(ax: Axes, curve: xr.Dataset, number: int, shift: float) -> Any:
+    """A line in a band, or for an exposure with few values, a point and an interval at each."""
+    grid, beta, look = curve["exposure"].values, curve["beta"].values, style.series(number)
+    if grid.dtype.kind in "OUT" or len(grid) <= _MOST_LEVELS:
+        names = [style.short(level if isinstance(level, str) else f"{level:.3g}", 16) for level in grid]
+        crowded = len(names) * max(map(len, names)) > 45
+        ax.set_xticks(
+            range(len(grid)), names, **style.LITERAL, **{"rotation": 45, "ha": "right"} if crowded else {}
+        )
+        ax.set_xlim(-0.5, len(grid) - 0.5)
+        return style.intervals(ax, np.arange(len(grid)) + shift, beta, curve["upper"].values - beta, **look)
+    band = ax.fill_between(grid, curve["lower"], curve["upper"], color=look["color"], alpha=0.18, linewidth=0)
+    dash = style.DASHES[number % len(style.DASHES)]
+    return band, ax.plot(grid, beta, color=look["color"], linestyle=dash, linewidth=1.4)[0]
+
+
+def _shifts(n_series: int) -> np.ndarray:
+    """Sideways, so that intervals do not cover each other."""
+    return (np.arange(n_series) - (n_series - 1) / 2) * min(0.07, 0.5 / n_series)
+
+
+def _check_variant(fit: object, expected: str) -> None:
+    if not (isinstance(fit, xr.Dataset) and "stratum_beta" in fit):
+        raise DgxeError(f"{expected}, not this {type(fit).__name__}.")
+
+
+def _variant_title(fit: xr.Dataset) -> str:
+    p = format_p(fit["neg_log10_p"].sel(tests="interaction").item())
+    return f"{style.short(variant_name(fit.attrs), 24)}, " + (
+        f"interaction p = {p}" if p else f"not tested ({fit.attrs['status']})"
+    )
+
+
+def _scale(attrs: Mapping[Any, Any], role: str) -> str:
+    """A column's name, and the transform that it was analysed under."""
+    form = {None: "{}", "log": "log({})", "rint": "{} (rank-normal)"}[attrs[f"{role}_transform"]]
+    return form.format(style.short(attrs[role]))
+
+
+def _confidence(attrs: Mapping[Any, Any]) -> str:
+    return f"{100 * attrs['confidence']:g}% CI"

@@ -1,0 +1,136 @@
+"""The Manhattan plot."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+
+from dgxe.errors import DgxeError
+from dgxe.io.contigs import canonical_contig
+from dgxe.plot import style
+from dgxe.plot.genome_axis import GenomeAxis
+from dgxe.plot.labels import label_points, variant_name
+from dgxe.plot.thinning import Cloud, Points
+from dgxe.summary.reading import GENOME_WIDE_P, Family, Results, Rows, format_p
+from dgxe.summary.tables import describe
+
+_PEAK_WIDTH = 0.01  # hits within this share of the axis get one label
+
+
+def manhattan(
+    results: xr.Dataset,
+    test: str | None = None,
+    trait: str | None = None,
+    *,
+    threshold: float | None = None,
+    labels: int = 10,
+    loci: pd.DataFrame | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """-log10 p along the genome, for variants or genes. Every hit is drawn, however many rows there are.
+
+    Parameters
+    ----------
+    results
+        From a scan, `two_step`, `adjust_pvalues` or `open_results`.
+    test, trait
+        By default "interaction", and the first trait.
+    threshold
+        The p-value that makes a hit. By default the decisions of `two_step` or `adjust_pvalues` do; without
+        them, 5e-8 for variants and Bonferroni's 0.05 for genes.
+    labels
+        The most peaks to name.
+    loci
+        From `clump` with genes, to name peaks by their nearest gene.
+    """
+    source = Results(results)
+    skyline = Skyline(source, source.family(trait, test), threshold)
+    source.feed([skyline])
+    return skyline.draw(ax, labels, loci)
+
+
+class Skyline:
+    def __init__(self, results: Results, family: Family, threshold: float | None = None) -> None:
+        if threshold is not None and not 0 < threshold < 1:
+            raise DgxeError(f"threshold is {threshold}. Give a p-value between 0 and 1, such as 5e-8.")
+        self._results, self.family, self._threshold = results, family, threshold
+        self._genome = GenomeAxis()
+        self._cloud = Cloud(lambda points: self._genome.place(points["code"], points["position"]))
+
+    def add(self, rows: Rows) -> None:
+        family = self.family
+        if self._results.kind == "genes":
+            position = (rows.column("start", family) + rows.column("end", family)) // 2
+        else:
+            position = rows.column("base_pair_location", family)
+        y = rows.column("neg_log10_p", family)
+        hit = y >= -np.log10(self._threshold) if self._threshold else rows.significant(family)
+        code = self._genome.encode(rows.column("chromosome", family), position)
+        self._cloud.add(y=y, hit=hit, code=code, position=position, row=rows.numbers)
+
+    def draw(self, ax: Axes | None, labels: int = 10, loci: pd.DataFrame | None = None) -> Axes:
+        check_tested(self._results, self.family, self._cloud.count)
+        ax, points = style.prepare(ax, style.WIDE), self._cloud.points()
+        x, y = self._genome.place(points["code"], points["position"]), style.finite(points["y"])
+        hit, turn = points["hit"], self._genome.turn(points["code"])
+        size = 2.6 if self._cloud.count > 2000 else 3.6
+        for number, colour in enumerate(style.BACKDROP):
+            shown = ~hit & (turn == number)
+            style.dots(ax, x[shown], y[shown], size, color=colour)
+        marks = style.dots(ax, x[hit], y[hit], 4, color=style.VERMILION, marker="D")
+        level, meaning = self._line()
+        line = ax.axhline(level, color=style.INK, linestyle="--", linewidth=0.7)
+
+        self._genome.draw(ax)
+        style.p_axis(ax, max(y.max(), level), headroom=0.12)
+        style.name_axes(ax, title(self._results, self.family))
+        criterion = f"p ≤ {format_p(level)}" if self._threshold else self._results.criterion(self.family.test)
+        style.legend_above(ax, [(marks, f"{hit.sum():,} significant ({criterion})"), (line, meaning)])
+        peaks = _peaks(x, np.where(hit, y, np.nan), labels, _PEAK_WIDTH * np.ptp(ax.get_xlim()))
+        xy = np.column_stack([x, y])
+        label_points(
+            ax, xy[peaks], self._names(points, peaks, loci), xy[y > 0.5 * y[peaks].min(initial=level)]
+        )
+        return ax
+
+    def _line(self) -> tuple[float, str]:
+        if self._threshold or self._results.rule(self.family.test) == "genome_wide":
+            level = -np.log10(self._threshold or GENOME_WIDE_P)
+            return level, f"p = {format_p(level)}"
+        level = np.log10(self._cloud.count / self._results.alpha(self.family.test))
+        return level, f"Bonferroni, p = {format_p(level)}"
+
+    def _names(self, points: Points, peaks: list[int], loci: pd.DataFrame | None) -> list[str]:
+        table = describe(self._results, self.family, points["row"][peaks])
+        if self._results.kind == "genes":
+            return list(table["gene_id"])
+        genes = {}
+        if loci is not None and "nearest_gene" in loci:
+            named = loci.dropna(subset="nearest_gene")
+            genes = {_place(locus): locus["nearest_gene"] for locus in named.to_dict("records")}
+        return [genes.get(_place(variant)) or variant_name(variant) for variant in table.to_dict("records")]
+
+
+def title(results: Results, family: Family) -> str:
+    return f"{style.short(family.trait)}: {family.test} test of {results.kind}"
+
+
+def check_tested(results: Results, family: Family, count: int) -> None:
+    if not count:
+        raise DgxeError(
+            f"None of the {results.kind} has a p-value for {family.trait!r} in the {family.test} test, so "
+            "there is nothing to draw. See their `status`, or choose another trait or test."
+        )
+
+
+def _place(variant: dict) -> tuple[str, int]:
+    return canonical_contig(variant["chromosome"]), variant["base_pair_location"]
+
+
+def _peaks(x: np.ndarray, y: np.ndarray, most: int, width: float) -> list[int]:
+    """The highest points with no higher one named nearby. `y` is NaN for those that cannot be peaks."""
+    peaks, left = list[int](), np.flatnonzero(~np.isnan(y))
+    while len(left) and len(peaks) < most:
+        peaks.append(left[y[left].argmax()])
+        left = left[np.abs(x[left] - x[peaks[-1]]) > width]
+    return peaks

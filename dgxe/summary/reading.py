@@ -1,0 +1,155 @@
+"""One pass over results, a run of rows at a time, shared by all that is gathered from them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+import numpy as np
+import xarray as xr
+
+from dgxe.correction import adjust_pvalues
+from dgxe.errors import DgxeError
+from dgxe.stats.linear_algebra import tiles
+
+GENOME_WIDE_P = 5e-8
+# A run is never shorter than a scan's chunks, or each would be decoded several times.
+_READ_VALUES, _FEWEST_ROWS, _MOST_ROWS = 2**21, 2**16, 2**19
+
+
+@dataclass(frozen=True)
+class Family:
+    """The p-values of one trait and one test."""
+
+    trait: str
+    test: str
+
+
+class Results:
+    """Variant or gene results, whole or after `sel`. Genes get Bonferroni's correction if they have none."""
+
+    def __init__(self, dataset: xr.Dataset) -> None:
+        known = isinstance(dataset, xr.Dataset) and {"neg_log10_p", "traits", "tests"} <= set(
+            dataset.variables
+        )
+        kinds = [dim for dim in ("variants", "genes") if known and dim in dataset["neg_log10_p"].dims]
+        if not kinds:
+            raise DgxeError(
+                f"This {type(dataset).__name__} does not hold rows of results. Give what scan_variants, "
+                "scan_genes or open_results returned, or select several rows of it."
+            )
+        self.kind = kinds[0]
+        uncorrected = self.kind == "genes" and "significant" not in dataset
+        self.dataset = adjust_pvalues(dataset) if uncorrected else dataset
+        self.traits, self.tests = labels(dataset, "traits"), labels(dataset, "tests")
+
+    def family(self, trait: str | None = None, test: str | None = None) -> Family:
+        """By default the first trait, and the interaction test if there is one."""
+        trait = self.traits[0] if trait is None else trait
+        test = test or ("interaction" if "interaction" in self.tests else self.tests[0])
+        for what, name, choices in (("trait", trait, self.traits), ("test", test, self.tests)):
+            if name not in choices:
+                raise DgxeError(f"These results have no {what} {name!r}. Choose from {', '.join(choices)}.")
+        return Family(trait, test)
+
+    def rule(self, test: str) -> Literal["two_step", "correction", "genome_wide"]:
+        """What decides significance. Two-step testing decides no test but the interaction."""
+        data = self.dataset
+        if (
+            test == "interaction"
+            and "neg_log10_p_two_step" in data
+            and "tests" not in data["significant"].dims
+        ):
+            return "two_step"
+        return "correction" if "neg_log10_p_adjusted" in data else "genome_wide"
+
+    def alpha(self, test: str) -> float:
+        return self.dataset.attrs.get(self.rule(test), {}).get("alpha", 0.05)
+
+    def criterion(self, test: str) -> str:
+        """`rule` in words."""
+        if self.rule(test) == "genome_wide":
+            return f"p ≤ {format_p(-np.log10(GENOME_WIDE_P))}"
+        method = self.dataset.attrs.get(self.rule(test), {}).get("method")
+        names = {
+            "bonferroni": "Bonferroni",
+            "holm": "Holm",
+            "fdr_bh": "FDR",
+            "fdr_by": "FDR (dependent tests)",
+        }
+        name = "two-step" if self.rule(test) == "two_step" else names.get(method, "adjusted")
+        return f"{name}, α = {self.alpha(test):g}"
+
+    def rows(self, index: slice | np.ndarray, families: Iterable[Family]) -> "Rows":
+        """These rows, of which only these families' values will be read."""
+        pairs = [(self.traits.index(family.trait), self.tests.index(family.test)) for family in families]
+        traits, tests = (sorted(set(positions)) for positions in zip(*pairs, strict=True))
+        narrowed = self.dataset.isel(
+            {self.kind: index, "traits": traits, "tests": tests}, missing_dims="ignore"
+        )
+        numbers = np.arange(index.start, index.stop) if isinstance(index, slice) else index
+        return Rows(self, narrowed, numbers)
+
+    def feed(self, gatherers: Iterable["Gatherer"]) -> None:
+        gatherers = list(gatherers)
+        families = {gatherer.family for gatherer in gatherers}
+        step = min(max(_READ_VALUES // len(families), _FEWEST_ROWS), _MOST_ROWS)
+        for index in tiles(self.dataset.sizes[self.kind], step):
+            rows = self.rows(index, families)
+            for gatherer in gatherers:
+                gatherer.add(rows)
+
+
+@dataclass
+class Rows:
+    """Each variable is read when it is first asked for, and only then."""
+
+    results: Results
+    dataset: xr.Dataset
+    numbers: np.ndarray
+    _loaded: dict[str, xr.Variable] = field(default_factory=dict)
+
+    def column(self, name: str, family: Family, **others: str) -> np.ndarray:
+        if name not in self._loaded:
+            self._loaded[name] = self.dataset.variables[name].compute()
+        variable, wanted = self._loaded[name], {"traits": family.trait, "tests": family.test} | others
+        at = {
+            dim: labels(self.dataset, dim).index(label)
+            for dim, label in wanted.items()
+            if dim in variable.dims
+        }
+        return variable.isel(at).values
+
+    def significant(self, family: Family) -> np.ndarray:
+        rule = self.results.rule(family.test)
+        if rule == "genome_wide":
+            return self.column("neg_log10_p", family) >= -np.log10(GENOME_WIDE_P)
+        adjusted = "neg_log10_p_two_step" if rule == "two_step" else "neg_log10_p_adjusted"
+        return self.column(adjusted, family) >= -np.log10(self.results.alpha(family.test))
+
+
+class Gatherer(Protocol):
+    family: Family
+
+    def add(self, rows: Rows) -> None: ...
+
+
+def labels(dataset: xr.Dataset, dimension: str) -> list[str]:
+    return [str(label) for label in np.atleast_1d(dataset[dimension].values)]
+
+
+def runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The value and the length of each run of equal values. For text this is much faster than hashing."""
+    starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
+    return values[starts], np.diff(starts, append=len(values))
+
+
+def format_p(neg_log10_p: Any) -> str:
+    """Such as 0.032 or 4.1×10⁻⁹, also far below the smallest float."""
+    if not np.isfinite(neg_log10_p):
+        return "" if np.isnan(neg_log10_p) else "0"
+    if neg_log10_p < 3:
+        return f"{10**-neg_log10_p:#.2g}"
+    whole = int(neg_log10_p)
+    mantissa, exponent = f"{10 ** (whole - neg_log10_p):.1e}".split("e")
+    power = str(int(exponent) - whole).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    return f"{mantissa.removesuffix('.0')}×10{power}"

@@ -1,0 +1,105 @@
+"""The strongest rows of results, and the counts and calibration of each test."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from dgxe.errors import DgxeError
+from dgxe.schema import VARIANT_LABELS
+from dgxe.summary.quantiles import Quantiles
+from dgxe.summary.reading import Family, Results, Rows, labels
+
+_DESCRIBING = {
+    "variants": (*VARIANT_LABELS, "effect_allele_frequency", "n"),
+    "genes": ("gene_id", "chromosome", "start", "end", "n", "n_variants", "n_components"),
+}
+_TERMS_OF_TEST = {"joint": ("main", "interaction")}
+
+
+def top_hits(
+    results: xr.Dataset, *, test: str | None = None, trait: str | None = None, n: int = 10
+) -> pd.DataFrame:
+    """The `n` variants or genes with the smallest p-values, for each trait or for the one named.
+
+    `test` is "interaction" by default. A row has its labels, the estimates that the test is about, `p`,
+    `neg_log10_p` (which stays exact where `p` underflows) and `significant`. That is the decision of
+    `two_step` or `adjust_pvalues`; without one, p <= 5e-8 for a variant and Bonferroni's 0.05 for a gene.
+    """
+    if not (isinstance(n, int | np.integer) and n >= 1):
+        raise DgxeError(f"n is {n!r}. Give the number of rows to show, such as 10.")
+    source = Results(results)
+    tops = [Top(source.family(name, test), n) for name in (source.traits if trait is None else [trait])]
+    source.feed(tops)
+    return pd.concat([describe(source, top.family, top.rows) for top in tops], ignore_index=True)
+
+
+def summarize(results: xr.Dataset) -> pd.DataFrame:
+    """For each trait and test: rows `tested`, genomic `inflation`, `smallest_p`, and how many are `significant`.
+
+    `criterion` says what significant means, as in `top_hits`. A test that applies to no row is left out.
+    """
+    source = Results(results)
+    tallies = [Tally(Family(trait, test)) for trait in source.traits for test in source.tests]
+    source.feed(tallies)
+    return tally_table(source, tallies)
+
+
+class Top:
+    """Gathers the numbers of the `n` strongest rows, strongest first and ties in row order."""
+
+    def __init__(self, family: Family, n: int) -> None:
+        self.family, self._n = family, n
+        self.rows, self._values = np.empty(0, int), np.empty(0)
+
+    def add(self, rows: Rows) -> None:
+        values = rows.column("neg_log10_p", self.family)
+        enters = values > (self._values[-1] if len(self._values) == self._n else -np.inf)
+        numbers, values = np.append(self.rows, rows.numbers[enters]), np.append(self._values, values[enters])
+        best = np.argsort(-values, kind="stable")[: self._n]
+        self.rows, self._values = numbers[best], values[best]
+
+
+class Tally:
+    def __init__(self, family: Family) -> None:
+        self.family, self.quantiles, self.n_significant = family, Quantiles(), 0
+
+    def add(self, rows: Rows) -> None:
+        self.quantiles.add(rows.column("neg_log10_p", self.family))
+        self.n_significant += np.count_nonzero(rows.significant(self.family))
+
+
+def tally_table(results: Results, tallies: Sequence[Tally]) -> pd.DataFrame:
+    columns = [
+        "trait",
+        "test",
+        "tested",
+        "inflation",
+        "smallest_p",
+        "largest_neg_log10_p",
+        "significant",
+        "criterion",
+    ]
+    records = []
+    for tally in tallies:
+        trait, test, quantiles = tally.family.trait, tally.family.test, tally.quantiles
+        if quantiles.count:
+            largest = quantiles.order_statistics()[1][0]
+            calibration = (quantiles.count, quantiles.inflation(), 10**-largest, largest)
+            records.append((trait, test, *calibration, tally.n_significant, results.criterion(test)))
+    return pd.DataFrame(records, columns=columns).set_index(["trait", "test"])
+
+
+def describe(results: Results, family: Family, numbers: np.ndarray) -> pd.DataFrame:
+    """These rows as in `top_hits`."""
+    rows = results.rows(np.sort(numbers), [family])
+    table: dict[str, Any] = {"trait": family.trait}
+    table |= {name: rows.column(name, family) for name in _DESCRIBING[results.kind] if name in rows.dataset}
+    for term in labels(rows.dataset, "terms") if "beta" in rows.dataset else []:
+        if term.partition(":")[0] in _TERMS_OF_TEST.get(family.test, [family.test]):
+            table |= {f"{name}_{term}": rows.column(name, family, terms=term) for name in ("beta", "se")}
+    strength = rows.column("neg_log10_p", family)
+    table |= {"p": 10**-strength, "neg_log10_p": strength, "significant": rows.significant(family)}
+    return pd.DataFrame(table, index=rows.numbers).loc[numbers]
