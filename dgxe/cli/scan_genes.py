@@ -7,14 +7,19 @@ import click
 import dgxe
 from dgxe.cli.design_options import design_options, pop_design
 from dgxe.cli.genotype_options import genotype_options, pop_genotypes
-from dgxe.cli.options import CommaList, compute, given, group, output
-from dgxe.cli.scan_options import scan_options
+from dgxe.cli.options import CommaList, compute, given, group
+from dgxe.cli.scan_options import scan_options, scan_output
 
 gene_options = group(
     click.option(
         "--gene-types", type=CommaList(), help="Keep these types from a GTF or GFF3, such as protein_coding."
     ),
-    click.option("--gene-ranges", metavar="FILE", help="Where the genes are that a GMT's pathways name."),
+    click.option("--pathway-genes", metavar="FILE", help="Where the genes are that a GMT's pathways name."),
+    click.option(
+        "--gene-format",
+        type=click.Choice(["gtf", "bed", "plink", "magma", "setlist", "gmt"]),
+        help="Needed only if neither the gene file's name nor its columns tell.",
+    ),
     click.option(
         "--components",
         type=click.Choice(["sparse", "pca", "variants"]),
@@ -29,9 +34,9 @@ gene_options = group(
 
 
 def pop_genes(options: dict[str, Any]) -> Any:
-    """The table that --genes, --gene-types and --gene-ranges describe."""
-    path, types, ranges = (options.pop(name) for name in ("genes", "gene_types", "gene_ranges"))
-    return dgxe.read_genes(path, gene_types=types, genes=ranges)
+    """The table that --genes and the flags about its file describe."""
+    path, types, ranges, kind = map(options.pop, ("genes", "gene_types", "pathway_genes", "gene_format"))
+    return dgxe.read_genes(path, gene_types=types, genes=ranges, format=kind)
 
 
 @click.command("scan-genes")
@@ -45,7 +50,7 @@ def pop_genes(options: dict[str, Any]) -> Any:
 @gene_options
 @design_options
 @scan_options
-@output("The results store, such as genes.zarr.")
+@scan_output("The results store, such as genes.zarr.")
 @compute
 def scan_genes(**options: Any) -> None:
     """Test whether each gene's effect varies with the exposure.

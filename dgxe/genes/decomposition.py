@@ -7,13 +7,7 @@ import numpy as np
 from dgxe.genes.options import GeneOptions
 from dgxe.genes.reading import Reader
 from dgxe.schema import Status
-from dgxe.stats.components import (
-    Components,
-    count_components,
-    plain_components,
-    principal_components,
-    sparse_components,
-)
+from dgxe.stats.components import Components, count_components, find_components
 from dgxe.stats.gene_fits import Untestable
 from dgxe.stats.gene_products import add_scores, cross_products
 from dgxe.stats.variant_qc import count_alleles
@@ -91,31 +85,24 @@ class Decomposer:
         if len(variants) > WINDOW_VARIANTS:
             return self._decompose_windows(variants, most_components)
         covariance = self._covariance(variants)
-        if self._options.components == "variants":
-            components = plain_components(covariance, np.eye(len(variants)))
-        else:
-            eigenvalues, eigenvectors = principal_components(covariance)
-            count = min(count_components(eigenvalues, self._options.variance), most_components)
-            components = self._components(covariance, eigenvectors[:count])
+        components = find_components(
+            covariance, self._options.components, self._options.variance, most_components
+        )
         return Decomposition([(variants, components)], covariance.trace())
 
     def scores(self, decomposition: Decomposition) -> np.ndarray:
         """float32 (components, people): loadings @ centred dosages."""
-        scores, first = np.zeros((len(decomposition.variances), self._reader.n_samples), np.float32), 0
+        scores, first = np.zeros((len(decomposition.variances), len(self._people)), np.float32), 0
         for variants, components in decomposition.windows:
             used = components.loadings.any(axis=0)
             loaded, loadings = variants[used], components.loadings[:, used]
             for piece in self._reader.pieces(loaded.rows):
-                block = self._reader.read(loaded.rows[piece])
+                block = self._reader.read(loaded.rows[piece]).take_samples(self._people)
                 add_scores(
                     block, loaded.means[piece], loadings[:, piece], scores[first : first + len(loadings)]
                 )
             first += len(loadings)
-        # In place, since a second copy can be hundreds of megabytes. No row is overwritten before it is read.
-        chosen = scores.reshape(-1)[: len(scores) * len(self._people)].reshape(len(scores), -1)
-        for target, row in zip(chosen, scores, strict=True):
-            target[:] = row.take(self._people)
-        return chosen
+        return scores
 
     def _decompose_windows(self, variants: Variants, most_components: int) -> Decomposition:
         """The largest eigenvalues of all windows decide how many components each one gets."""
@@ -128,13 +115,10 @@ class Decomposer:
         found = []
         for number, n_components in zip(*np.unique(owners, return_counts=True), strict=True):
             covariance = self._covariance(windows[number])  # again, as keeping them all has no bound
-            eigenvectors = principal_components(covariance)[1][:n_components]
-            found.append((windows[number], self._components(covariance, eigenvectors)))
+            found.append(
+                (windows[number], find_components(covariance, self._options.components, 1, n_components))
+            )
         return Decomposition(found, eigenvalues.sum())
-
-    def _components(self, covariance: np.ndarray, eigenvectors: np.ndarray) -> Components:
-        find = sparse_components if self._options.components == "sparse" else plain_components
-        return find(covariance, np.ascontiguousarray(eigenvectors))
 
     def _covariance(self, variants: Variants) -> np.ndarray:
         products = np.empty((len(variants), len(variants)))

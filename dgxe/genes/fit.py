@@ -19,7 +19,7 @@ from dgxe.genes.options import GeneOptions
 from dgxe.genes.reading import Reader, Source, sample_lists_of
 from dgxe.genes.sets import as_gene_table, check_coverage, gene_labels, locate_genes
 from dgxe.genes.tables import BY_TEST
-from dgxe.io.genotypes import Genotypes, as_genotypes
+from dgxe.io.genotypes import GenotypeInput, Genotypes, as_genotypes
 from dgxe.scanning import check_choice
 from dgxe.schema import GENE_TESTS
 from dgxe.stats.gene_curves import Curves, effect_curves
@@ -32,7 +32,7 @@ _SELECTIONS = ("extract", "chromosomes", "regions")
 
 
 def fit_gene(
-    genotypes: Any,
+    genotypes: GenotypeInput,
     design: Design,
     genes: pd.DataFrame | str | PathLike,
     gene_id: str,
@@ -54,7 +54,7 @@ def fit_gene(
     confidence
         The coverage of the curves' pointwise bands.
     **options
-        The model, filter and selection options of `scan_genes`. `**results.attrs["options"]` repeats a scan's.
+        The model, filters and selection, as in `scan_genes`. `**results.attrs["options"]` repeats a scan's.
     """
     for name in options:
         check_choice("An option", name, [*(field.name for field in fields(GeneOptions)), *_SELECTIONS])
@@ -79,8 +79,9 @@ def fit_gene(
         tests, curves = model.test(terms), effect_curves(model, terms)
     except Untestable as reason:
         raise DgxeError(
-            f"{gene_id} cannot be fitted: its status is {reason.status.name.lower()}, with {len(variants):,} of "
-            f"its {gene.n_rows:,} variants passing the filters. Choose another gene, or change the options."
+            f"{gene_id} cannot be fitted: its status is {reason.status.name.lower()}, with "
+            f"{len(variants):,} of its {gene.n_rows:,} variants passing the filters. "
+            "Choose another gene, or change the options."
         ) from None
 
     order = plan.levels.order

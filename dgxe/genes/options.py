@@ -1,15 +1,15 @@
 """The choices that decide a gene's results."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 from dgxe.design import Design
 from dgxe.errors import DgxeError
 from dgxe.scanning import check_choice, check_model
 from dgxe.schema import Adjust, Inference
+from dgxe.stats.components import ComponentKind
 from dgxe.stats.variant_qc import Filters
 
-ComponentKind = Literal["sparse", "pca", "variants"]
 _LIMITS = {"flank": (0, 10**9), "min_variants": (1, 10**5), "max_components": (1, 1000)}
 
 

@@ -43,8 +43,7 @@ class Source:
 
     @property
     def block_rows(self) -> int:
-        n_samples = len(self.samples.sample_id)
-        return max(1, BLOCK_BYTES // (n_samples // 4 + 1 if self.genotypes.packed else 4 * n_samples))
+        return max(1, BLOCK_BYTES // row_bytes(self.genotypes, len(self.samples.sample_id)))
 
 
 class Reader:
@@ -73,6 +72,10 @@ class Reader:
             return block.take(_as_slice(loaded_rows.searchsorted(rows)))
         block = self.source.genotypes.read(_as_slice(rows))
         return block.take_samples(self.source.positions[part]) if part in self.source.positions else block
+
+
+def row_bytes(genotypes: Genotypes, n_samples: int) -> int:
+    return -(-n_samples // 4) if genotypes.packed else 4 * n_samples
 
 
 def sample_lists_of(genotypes: Genotypes, gene: Gene) -> tuple[int, ...]:

@@ -15,20 +15,21 @@ from dgxe.design import Design
 from dgxe.design.cohort import some
 from dgxe.engine import Compute, Deferred, Output, Shared, scan_pieces
 from dgxe.genes.models import NullPlan
-from dgxe.genes.options import ComponentKind, GeneOptions
+from dgxe.genes.options import GeneOptions
 from dgxe.genes.reading import Source, sample_lists_of
 from dgxe.genes.sets import Gene, as_gene_table, check_coverage, gene_labels, locate_genes
 from dgxe.genes.tables import assemble
-from dgxe.genes.tasks import batches, scan_batch
-from dgxe.io.genotypes import Genotypes, as_genotypes
-from dgxe.scanning import provenance
+from dgxe.genes.tasks import batches, scan_batch, task_bytes
+from dgxe.io.genotypes import GenotypeInput, Genotypes, as_genotypes
+from dgxe.scanning import provenance, report_plan
 from dgxe.schema import Adjust, Inference
+from dgxe.stats.components import ComponentKind
 
 log = logging.getLogger("dgxe")
 
 
 def scan_genes(
-    genotypes: Any,
+    genotypes: GenotypeInput,
     design: Design,
     genes: pd.DataFrame | str | PathLike,
     *,
@@ -52,6 +53,7 @@ def scan_genes(
     threads: int | None = None,
     scheduler: Any = None,
     progress: bool = True,
+    dry_run: bool = False,
 ) -> xr.Dataset:
     """Test whether each gene's effect varies with the exposure, along a line or a curve.
 
@@ -78,7 +80,9 @@ def scan_genes(
         The fewest variants that must pass the filters for a gene to be tested.
     variance, max_components
         A gene gets the fewest components that explain this share of its variance, up to this many.
-    maf, mac, geno, hwe, info, extract, chromosomes, regions, out, overwrite, threads, scheduler, progress
+    maf, mac, geno, hwe, info, extract, chromosomes, regions
+        As in `scan_variants`.
+    out, overwrite, threads, scheduler, progress, dry_run
         As in `scan_variants`.
 
     Returns
@@ -108,11 +112,15 @@ def scan_genes(
     arguments, plans = _plan_tasks(source, design, options, [gene for gene in located if gene.n_rows])
     described = [pair for plan in plans for pair in plan.described()]
     digest = hashlib.sha256(table.to_csv().encode()).hexdigest()
+    attrs = provenance("genes", source, design, described, options.record(), digest)
+    if dry_run:
+        memory = task_bytes(source, described, options, max(gene.n_rows for gene in located))
+        return report_plan(attrs, len(located), len(arguments), memory, compute)
     results = scan_pieces(
         scan_batch,
         arguments,
         partial(assemble, gene_labels(table), list(design.trait_names)),
-        provenance("genes", source, design, described, options.record(), digest),
+        attrs,
         Output(out, overwrite),
         compute,
         source.check_readable,
@@ -155,7 +163,7 @@ def _give_account(results: xr.Dataset) -> None:
         "have sparse loadings that did not converge (their tests are valid)": ~results[
             "loadings_converged"
         ].values,
-        "have as many components as max_components or the sample allows, which explain less variance than asked": short,
+        "explain less variance than asked, as max_components or the sample size limits them": short,
     }
     for trouble, affected in troubles.items():
         if names := list(gene_ids[affected.any(axis=1)]):

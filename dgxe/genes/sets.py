@@ -154,9 +154,7 @@ def _rows_by_id(genotypes: Genotypes, wanted: set[str]) -> dict[str, list[int]]:
             if name in wanted:
                 rows.setdefault(name, []).append(row)
     if rows and (absent := sorted(wanted - rows.keys())):
-        log.info(
-            f"{len(absent):,} of the {len(wanted):,} listed variants are not in the genotypes: {some(absent, 3)}"
-        )
+        log.info(f"{len(absent):,} of {len(wanted):,} listed IDs are not in the genotypes: {some(absent, 3)}")
     return rows
 
 

@@ -5,12 +5,14 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from dgxe.genes.decomposition import Decomposer
+from dgxe.design import Cohort
+from dgxe.genes.decomposition import WINDOW_VARIANTS, Decomposer
 from dgxe.genes.models import CohortModels
 from dgxe.genes.options import GeneOptions
-from dgxe.genes.reading import Reader, Source
+from dgxe.genes.reading import BLOCK_BYTES, Reader, Source, row_bytes
 from dgxe.genes.sets import Gene
 from dgxe.genes.tables import Tables
+from dgxe.io.genotypes import Genotypes
 from dgxe.schema import Status
 from dgxe.stats.gene_fits import Untestable
 
@@ -35,6 +37,16 @@ def batches(genes: list[Gene], source: Source) -> Iterator[list[Gene]]:
         batch.append(gene)
         n_rows, cost, reached = n_rows + added, cost + work, max(reached, stop)
     yield batch
+
+
+def task_bytes(
+    genotypes: Genotypes, nulls: list[tuple[Cohort, list[str]]], options: GeneOptions, most_rows: int
+) -> int:
+    """Roughly, for the largest gene: blocks of genotypes, scores, the covariance and the null models."""
+    n_samples = max(len(part.samples.sample_id) for part in genotypes.parts)
+    blocks = 3 * min(BLOCK_BYTES, genotypes.n_variants * row_bytes(genotypes, n_samples))
+    rows = min(most_rows, options.max_components) + sum(len(names) + 6 * len(c.traits) for c, names in nulls)
+    return blocks + 4 * n_samples * rows + 40 * min(most_rows, WINDOW_VARIANTS) ** 2
 
 
 def scan_batch(

@@ -1,11 +1,14 @@
 """A gene's components, from the covariance matrix of its variants. No phenotype is involved."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from dgxe.stats.linear_algebra import sweep_gram
 from dgxe.stats.sparse_pca import sparse_pca, varimax
+
+ComponentKind = Literal["sparse", "pca", "variants"]
 
 # L1 penalties, as shares of the penalty that would zero a whole component, sparsest first.
 SHRINKAGES = (0.3, 0.2, 0.1, 0.05, 0.02, 0.01)
@@ -27,18 +30,25 @@ class Components:
     converged: bool = True
 
 
+def find_components(covariance: np.ndarray, kind: ComponentKind, share: float, most: int) -> Components:
+    """The fewest components, up to `most`, that explain a share of the variance; or the variants."""
+    if kind == "variants":
+        return _plain_components(covariance, np.eye(len(covariance)))
+    eigenvalues, eigenvectors = np.linalg.eigh(covariance)
+    leading = eigenvectors.T[::-1][: min(count_components(eigenvalues[::-1], share), most)].copy()
+    return (
+        _sparse_components(covariance, leading)
+        if kind == "sparse"
+        else _plain_components(covariance, leading)
+    )
+
+
 def count_components(eigenvalues: np.ndarray, share: float) -> int:
     """The fewest of these descending eigenvalues that make up a share of their sum."""
     return int(np.searchsorted(np.cumsum(eigenvalues), share * eigenvalues.sum() * (1 - 1e-6))) + 1
 
 
-def principal_components(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Eigenvalues, descending, and eigenvectors as rows."""
-    eigenvalues, eigenvectors = np.linalg.eigh(covariance)
-    return eigenvalues[::-1], eigenvectors.T[::-1]
-
-
-def plain_components(covariance: np.ndarray, loadings: np.ndarray) -> Components:
+def _plain_components(covariance: np.ndarray, loadings: np.ndarray) -> Components:
     """Components with these loadings, each signed so that its largest loading is positive."""
     largest = np.abs(loadings).round(5).argmax(axis=1)  # rounded, so that identical variants tie
     loadings = loadings * np.sign(loadings[np.arange(len(loadings)), largest])[:, None]
@@ -49,20 +59,20 @@ def plain_components(covariance: np.ndarray, loadings: np.ndarray) -> Components
     return Components(loadings, with_scores.diagonal().copy(), float(explained))
 
 
-def sparse_components(covariance: np.ndarray, eigenvectors: np.ndarray) -> Components:
+def _sparse_components(covariance: np.ndarray, eigenvectors: np.ndarray) -> Components:
     """The sparsest components whose span keeps 98% of the eigenvectors' variance, largest first.
 
     If no penalty does, they are the eigenvectors.
     """
-    ordinary = plain_components(covariance, eigenvectors)
-    start = np.ascontiguousarray(varimax(eigenvectors))
+    ordinary = _plain_components(covariance, eigenvectors)
+    start = varimax(eigenvectors)
     zeroing_penalties = 2 * np.abs(start @ covariance).max(axis=1)
     ridge = covariance.diagonal().mean()
     for shrinkage in SHRINKAGES:
         loadings, converged = sparse_pca(covariance, start, ridge, shrinkage * zeroing_penalties)
         if not loadings.any(axis=1).all():
             continue
-        sparse = plain_components(covariance, loadings)
+        sparse = _plain_components(covariance, loadings)
         if sparse.explained >= _KEPT_SHARE * ordinary.explained:
             order = np.argsort(-sparse.variances, kind="stable")
             return Components(

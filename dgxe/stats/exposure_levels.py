@@ -62,7 +62,7 @@ class ExposureLevels:
         return values[level]
 
     def informative(self, cases: np.ndarray | None) -> np.ndarray:
-        """The people per level; or, given a sorted mask of cases, what the rarer outcome is worth in people."""
+        """People per level; or, given a sorted mask of cases, what the rarer outcome is worth in people."""
         if cases is None:
             return self.counts
         n_cases = np.add.reduceat(cases, self.starts[:-1], dtype=int)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from dgxe.schema import Status
-from dgxe.stats.gene_terms import Terms
+from dgxe.stats.gene_terms import CONSTANT, CURVED, LINEAR, Terms
 from dgxe.stats.null_model import NullModel
 
 _MAX_ITERATIONS = 25
@@ -71,11 +71,34 @@ class Fit:
     deviance: float
 
 
+class Estimates:
+    """The whole model's coefficients, one Newton step from a fit, as (components, functions).
+
+    `columns` gives each one's column, where `present` says that it has one and is estimable.
+    """
+
+    def __init__(self, terms: Terms, fit: Fit) -> None:
+        genetic = np.flatnonzero(terms.of_kind(CONSTANT, LINEAR, CURVED))
+        self.columns = np.zeros((terms.n_components, terms.function.max() + 1), int)
+        self.columns[terms.component[genetic], terms.function[genetic]] = genetic
+        self.present = self.columns > 0
+        estimable = np.ix_(terms.estimable, terms.estimable)
+        inverse = np.zeros_like(fit.information)
+        inverse[estimable] = np.linalg.inv(fit.information[estimable])
+        self._rows = inverse[self.columns] * self.present[..., None]
+        self.coefficients = fit.coefficients[self.columns] * self.present + self._rows @ fit.score
+
+    def covariances(self, variance: np.ndarray) -> np.ndarray:
+        """Each component's block of I^-1 V I^-1, for the information I and the score's variance V."""
+        half = (self._rows.reshape(-1, len(variance)) @ variance).reshape(self._rows.shape)
+        return half @ self._rows.transpose(0, 2, 1)
+
+
 def fit_models(terms: Terms, outcome: Outcome, models: list[np.ndarray]) -> list[Fit]:
     """One fit for each mask of standing columns."""
     score = terms.score(outcome.residuals)
     if outcome.log_odds is None:
-        return [_least_squares(terms, outcome.residuals, score, standing) for standing in models]
+        return _least_squares(terms, outcome.residuals, score, models)
     signs = np.sign(outcome.residuals)
     return [_logistic(terms, outcome.log_odds, signs, score, standing) for standing in models]
 
@@ -87,12 +110,13 @@ def newton_step(information: np.ndarray, score: np.ndarray, columns: np.ndarray)
     return step
 
 
-def _least_squares(terms: Terms, trait: np.ndarray, score: np.ndarray, standing: np.ndarray) -> Fit:
+def _least_squares(terms: Terms, trait: np.ndarray, score: np.ndarray, models: list[np.ndarray]) -> list[Fit]:
     gram = terms.null_information
-    coefficients = newton_step(gram, score, standing)
-    residuals = trait - terms.predict(coefficients)
-    deviance = len(trait) * np.log(residuals @ residuals)
-    return Fit(standing, coefficients, residuals, score - gram @ coefficients, gram, deviance)
+    coefficients = np.array([newton_step(gram, score, standing) for standing in models])
+    return [
+        Fit(standing, b, r, score - gram @ b, gram, len(r) * np.log(r @ r))
+        for standing, b, r in zip(models, coefficients, trait - terms.predict(coefficients), strict=True)
+    ]
 
 
 def _logistic(
@@ -106,11 +130,11 @@ def _logistic(
         if step @ score < _NEGLIGIBLE_GAIN:
             return Fit(standing, coefficients, signs * misses, score, information, deviance)
         for share in 0.5 ** np.arange(10):  # a rare disease makes full steps overshoot
-            misses = expit(-signs * (log_odds + terms.predict(coefficients + share * step)))
+            misses = expit(-signs * (log_odds + terms.predict((coefficients + share * step)[None])[0]))
             with np.errstate(divide="ignore"):
                 trial = -2 * np.log1p(-misses).sum()
             if trial < deviance + 1e-3:
                 break
         coefficients, deviance = coefficients + share * step, trial
-        score, information = terms.score(signs * misses), terms.gram(misses * (1 - misses))
+        score, information = terms.score(signs * misses), terms.grams((misses * (1 - misses))[None])[0]
     raise Untestable(Status.NOT_CONVERGED)

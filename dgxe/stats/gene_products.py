@@ -34,9 +34,20 @@ def cross_products(
 
 def add_scores(block: Block, means: np.ndarray, loadings: np.ndarray, scores: np.ndarray) -> None:
     """Add loadings @ centred dosages to float32 (components, samples) scores."""
-    loadings = loadings.astype(np.float32)
+    loadings = loadings.astype(np.float32, order="C")
     for tile in tiles(block.n_samples, _TILE_PEOPLE):
-        scores[:, tile] += loadings @ block.centred(means, tile, np.float32)
+        _add_loaded(loadings, block.centred(means, tile, np.float32), scores, tile.start)
+
+
+@njit(nogil=True, cache=True, fastmath={"contract"})
+def _add_loaded(loadings: np.ndarray, centred: np.ndarray, scores: np.ndarray, start: int) -> None:
+    for component in range(len(loadings)):
+        out = scores[component, start:]
+        for variant in range(len(centred)):
+            loading, x = loadings[component, variant], centred[variant]
+            if loading != 0:
+                for person in range(len(x)):
+                    out[person] += loading * x[person]
 
 
 def _bit_planes(block: Block, analysed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

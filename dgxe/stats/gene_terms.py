@@ -45,8 +45,8 @@ class Terms(ABC):
         self.kind = np.digitize(self.function, [0, 1, 1 + n_linear])
 
     @abstractmethod
-    def gram(self, weights: np.ndarray) -> np.ndarray:
-        """X' diag(weights) X."""
+    def grams(self, weights: np.ndarray) -> list[np.ndarray]:
+        """X' diag(w) X for each row w of the weights."""
 
     @abstractmethod
     def score(self, residuals: np.ndarray) -> np.ndarray:
@@ -54,11 +54,11 @@ class Terms(ABC):
 
     @abstractmethod
     def predict(self, coefficients: np.ndarray) -> np.ndarray:
-        """X coefficients."""
+        """X b for each row b of the coefficients."""
 
     @cached_property
     def null_information(self) -> np.ndarray:
-        return self.gram(self.rows.weights)
+        return self.grams(self.rows.weights[None])[0]
 
     @cached_property
     def estimable(self) -> np.ndarray:
@@ -78,12 +78,12 @@ class LevelTerms(Terms):
         own = np.concatenate([rows.adjustments, rows.scores]) if len(rows.adjustments) else rows.scores
         self._stacks = rows.null, own, starts
 
-    def gram(self, weights: np.ndarray) -> np.ndarray:
-        return self._combine(level_grams(*self._stacks, weights), np.ones(len(self.basis)))
+    def grams(self, weights: np.ndarray) -> list[np.ndarray]:
+        return [self._combine(grams, 1.0) for grams in level_grams(*self._stacks, weights)]
 
     @cached_property
     def null_information(self) -> np.ndarray:
-        return self._combine(self._null_grams, np.ones(len(self.basis)))
+        return self._combine(self._null_grams, 1.0)
 
     def pooled_gram(self, weights: np.ndarray) -> np.ndarray:
         """For a quantitative trait: the Gram matrix in which everyone has the mean weight of their level."""
@@ -96,27 +96,30 @@ class LevelTerms(Terms):
         return np.concatenate([adjustments.sum(axis=0), (self.basis.T @ scores).ravel()])
 
     def predict(self, coefficients: np.ndarray) -> np.ndarray:
-        a = self.n_adjustments
-        by_level = np.empty((len(self.basis), a + self.n_components))
-        by_level[:, :a] = coefficients[:a]
-        by_level[:, a:] = self.basis @ coefficients[a:].reshape(-1, self.n_components)
+        a, k = self.n_adjustments, self.n_components
+        by_level = np.empty((len(coefficients), len(self.basis), a + k))
+        by_level[..., :a] = coefficients[:, None, :a]
+        by_level[..., a:] = self.basis @ coefficients[:, a:].reshape(len(coefficients), -1, k)
         return level_predictions(*self._stacks, by_level)
 
     @cached_property
     def _null_grams(self) -> np.ndarray:
-        return level_grams(*self._stacks, self.rows.weights)
+        return level_grams(*self._stacks, self.rows.weights[None])[0]
 
-    def _combine(self, grams: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """The block for functions l and m is the sum over levels of weight * f_l f_m * W W'."""
+    def _combine(self, grams: np.ndarray, weights: np.ndarray | float) -> np.ndarray:
+        """The block for functions l and m is the sum over levels of weight * f_l f_m * W W'.
+
+        Function 0 is 1, so it also serves the adjustments.
+        """
         a, k, (n_levels, size) = self.n_adjustments, self.n_components, self.basis.shape
-        weighted = self.basis.T * weights
-        pairs = (weighted[:, None] * self.basis.T).reshape(-1, n_levels)
+        pairs = (self.basis.T[:, None] * self.basis.T * weights).astype(np.float32).reshape(-1, n_levels)
+        top = (pairs[0] @ grams[:, :a].reshape(n_levels, -1)).reshape(a, -1)
+        blocks = (pairs @ grams[:, a : a + k].reshape(n_levels, -1)).reshape(size, size, k, -1)
         gram = np.empty((len(self.kind), len(self.kind)))
-        gram[:a, :a] = np.einsum("j,jab->ab", weights, grams[:, :a, :a])
-        gram[a:, :a] = (weighted @ grams[:, a:, :a].reshape(n_levels, -1)).reshape(size * k, a)
+        gram[:a, :a] = top[:, :a]
+        gram[a:, :a] = blocks[0, :, :, :a].reshape(size * k, a)
         gram[:a, a:] = gram[a:, :a].T
-        blocks = (pairs @ grams[:, a:, a:].reshape(n_levels, -1)).reshape(size, size, k, k)
-        gram[a:, a:] = blocks.transpose(0, 2, 1, 3).reshape(size * k, size * k)
+        gram[a:, a:] = blocks[..., a : a + k].transpose(0, 2, 1, 3).reshape(size * k, size * k)
         return gram
 
 
@@ -128,19 +131,20 @@ class PersonTerms(Terms):
         self.functions = functions
         self._tiles = tiles(self.n_people)
 
-    def gram(self, weights: np.ndarray) -> np.ndarray:
-        gram = np.zeros((len(self.kind), len(self.kind)))
+    def grams(self, weights: np.ndarray) -> list[np.ndarray]:
+        grams = np.zeros((len(weights), len(self.kind), len(self.kind)))
         for tile in self._tiles:
-            rows = self._columns(tile)
-            rows *= np.sqrt(weights[tile])
-            gram += rows @ rows.T
-        return gram
+            for gram, weighted in zip(
+                grams, self._columns(tile) * np.sqrt(weights[:, None, tile]), strict=True
+            ):
+                gram += weighted @ weighted.T
+        return list(grams)
 
     def score(self, residuals: np.ndarray) -> np.ndarray:
         return np.sum([self._columns(tile) @ residuals[tile] for tile in self._tiles], axis=0)
 
     def predict(self, coefficients: np.ndarray) -> np.ndarray:
-        return np.concatenate([coefficients @ self._columns(tile) for tile in self._tiles])
+        return np.hstack([coefficients @ self._columns(tile) for tile in self._tiles])
 
     def _columns(self, tile: slice) -> np.ndarray:
         genetic = self.kind != ADJUSTMENT

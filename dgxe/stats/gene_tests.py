@@ -1,10 +1,16 @@
 """The tests of a gene and of each of its components (Sa et al. 2016, section 4.3)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import chdtrc
 
-from dgxe.stats.gene_fits import Fit, Outcome, fit_models, newton_step
+from dgxe.schema import Status
+from dgxe.stats.gene_fits import Estimates, Fit, Outcome, Untestable, fit_models
 from dgxe.stats.gene_terms import ADJUSTMENT, CONSTANT, CURVED, LINEAR, LevelTerms, Terms
 from dgxe.stats.pvalues import LN10, chi2_neg_log10_p
 
@@ -17,6 +23,7 @@ HYPOTHESES = {
     "nonlinear": ((ADJUSTMENT, CONSTANT, LINEAR), (CURVED,)),
 }
 COMPONENT_TESTS = ("overall", "main", "interaction")
+GUARDED_BELOW = 0.01
 _EVERYTHING = (ADJUSTMENT, CONSTANT, LINEAR, CURVED)
 
 
@@ -37,6 +44,13 @@ class GeneTests:
         return np.column_stack([np.vstack([self.gene, neg_log10_p]), [np.nan, np.nan, omnibus]])
 
 
+class Variance(NamedTuple):
+    """The variance of the score X'r, and a second estimate that is made only if a test needs its guard."""
+
+    matrix: np.ndarray
+    guard: Callable[[], np.ndarray] | None = None
+
+
 def score_tests(terms: LevelTerms, outcome: Outcome, guarded: bool) -> GeneTests:
     """Score tests, each on the residuals r of the model that its hypothesis leaves standing.
 
@@ -44,30 +58,29 @@ def score_tests(terms: LevelTerms, outcome: Outcome, guarded: bool) -> GeneTests
     V = Z' diag(r^2) Z. Components are tested in the whole model, with the residuals of `interaction`.
     """
     models = list(dict.fromkeys(standing for standing, _ in HYPOTHESES.values()))
-    fits = dict(zip(models, fit_models(terms, outcome, [terms.of_kind(*m) for m in models]), strict=True))
-    variances = {model: score_variances(terms, outcome, fit, guarded) for model, fit in fits.items()}
-    gene = [
-        _score_test(fits[standing], variances[standing], terms.of_kind(*tested))
-        for standing, tested in HYPOTHESES.values()
-    ]
-    constants = HYPOTHESES["interaction"][0]
-    return GeneTests(np.transpose(gene), _component_tests(terms, fits[constants], variances[constants]))
+    fits = fit_models(terms, outcome, [terms.of_kind(*model) for model in models])
+    nulls = dict(zip(models, zip(fits, sandwiches(terms, outcome, fits, guarded), strict=True), strict=True))
+    gene = [_score_test(*nulls[standing], terms.of_kind(*tested)) for standing, tested in HYPOTHESES.values()]
+    return GeneTests(np.transpose(gene), _component_tests(terms, *nulls[HYPOTHESES["interaction"][0]]))
 
 
-def score_variances(terms: LevelTerms, outcome: Outcome, fit: Fit, guarded: bool) -> list[np.ndarray]:
-    """Estimates of the variance of X'r. A test takes the one that gives the smallest statistic.
+def sandwiches(terms: LevelTerms, outcome: Outcome, fits: list[Fit], guarded: bool) -> list[Variance]:
+    """X' diag(r^2) X for each fit. If guarded, r^2 is first scaled up by what fitting took from it.
 
     The sandwich is too small whenever the few people who matter happen to miss a skewed trait's long
-    tail. The guard is a variance that does not depend on who they are: r^2 pooled within each level of
-    the exposure, or a binary trait's information. It also undoes the shrinkage of fitted residuals.
+    tail. Its guard does not depend on who they are: r^2 pooled within each level of the exposure, or
+    a binary trait's information.
     """
-    squares = np.square(fit.residuals, dtype=np.float32)
+    squares = np.square([fit.residuals for fit in fits], dtype=np.float32)
     if not guarded:
-        return [terms.gram(squares)]
-    null_df = terms.n_people - len(terms.rows.null)
-    squares *= outcome.inflation
-    squares *= null_df / (terms.n_people - np.count_nonzero(fit.standing))
-    return [terms.gram(squares), terms.pooled_gram(squares) if outcome.log_odds is None else fit.information]
+        return [Variance(gram) for gram in terms.grams(squares)]
+    for row, fit in zip(squares, fits, strict=True):
+        residual_df = terms.n_people - np.count_nonzero(fit.standing)
+        row *= outcome.inflation * np.float32((terms.n_people - len(terms.rows.null)) / residual_df)
+    return [
+        Variance(gram, partial(terms.pooled_gram, row) if outcome.log_odds is None else fit.information.view)
+        for gram, row, fit in zip(terms.grams(squares), squares, fits, strict=True)
+    ]
 
 
 def likelihood_ratio_tests(terms: Terms, outcome: Outcome) -> GeneTests:
@@ -78,20 +91,12 @@ def likelihood_ratio_tests(terms: Terms, outcome: Outcome) -> GeneTests:
     gene = []
     for smaller, larger in pairs:
         df = np.count_nonzero(fits[larger].standing) - np.count_nonzero(fits[smaller].standing)
-        gene.append((fits[smaller].deviance - fits[larger].deviance, df) if df else (np.nan, np.nan))
+        gene.append((max(fits[smaller].deviance - fits[larger].deviance, 0), df) if df else (np.nan, np.nan))
     whole = fits[_EVERYTHING]
-    components = _component_tests(terms, whole, [whole.information])
+    components = _component_tests(terms, whole, Variance(whole.information))
     if outcome.log_odds is None:  # each is the rise in the residual sum of squares without those columns
         components[0] = terms.n_people * np.log1p(components[0] / (whole.residuals @ whole.residuals))
     return GeneTests(np.transpose(gene), components)
-
-
-def estimate_covariances(terms: Terms, fit: Fit, variances: list[np.ndarray]) -> list[np.ndarray]:
-    """The covariance I^-1 V I^-1 of the whole model's coefficients for each V; zero if not estimable."""
-    estimable = np.ix_(terms.estimable, terms.estimable)
-    inverse = np.zeros_like(fit.information)
-    inverse[estimable] = np.linalg.inv(fit.information[estimable])
-    return [inverse @ variance @ inverse for variance in variances]
 
 
 def cauchy_combination(first: float, second: float) -> float:
@@ -102,34 +107,42 @@ def cauchy_combination(first: float, second: float) -> float:
     return float(-np.log10(np.arctan2(1, np.mean(1 / np.tan(np.pi * p))) / np.pi))
 
 
-def _score_test(fit: Fit, variances: list[np.ndarray], tested: np.ndarray) -> tuple[float, float]:
+def _score_test(fit: Fit, variance: Variance, tested: np.ndarray) -> tuple[float, float]:
     if not tested.any():
         return np.nan, np.nan
     standing = fit.standing
     rows = fit.information[standing]
     slopes = np.linalg.solve(rows[:, standing], rows[:, tested]).T  # Z = X_tested - X_standing slopes'
     score = fit.score[tested] - slopes @ fit.score[standing]
-    statistics = []
-    for variance in variances:
-        half = variance[tested] - slopes @ variance[standing]
-        statistics.append(score @ np.linalg.solve(half[:, tested] - half[:, standing] @ slopes.T, score))
-    return max(min(statistics), 0.0), len(score)
+
+    def statistic(matrix: np.ndarray) -> np.ndarray:
+        half = matrix[tested] - slopes @ matrix[standing]
+        return score @ np.linalg.solve(half[:, tested] - half[:, standing] @ slopes.T, score)
+
+    return float(_guarded(statistic, variance, len(score))), len(score)
 
 
-def _component_tests(terms: Terms, fit: Fit, variances: list[np.ndarray]) -> np.ndarray:
-    """b' cov(b)^-1 b for each component's own coefficients b, one Newton step from this fit."""
-    coefficients = fit.coefficients + newton_step(fit.information, fit.score, terms.estimable)
-    covariances = np.array(estimate_covariances(terms, fit, variances))
-    results = np.full((2, terms.n_components, len(COMPONENT_TESTS)), np.nan)
-    for index, test in enumerate(COMPONENT_TESTS):
-        tested = terms.of_kind(*HYPOTHESES[test][1]) & (
-            terms.component == np.arange(terms.n_components)[:, None]
-        )
-        sizes = tested.sum(axis=1)
-        for df in set(sizes.tolist()) - {0}:  # components with as many columns are solved together
-            columns = np.nonzero(tested[sizes == df])[1].reshape(-1, df, 1)
-            b = coefficients[columns]
-            solved = np.linalg.solve(covariances[:, columns, columns.transpose(0, 2, 1)], b)
-            results[0, sizes == df, index] = (b * solved).sum(axis=(2, 3)).min(axis=0).clip(0)
-            results[1, sizes == df, index] = df
-    return results
+def _component_tests(terms: Terms, fit: Fit, variance: Variance) -> np.ndarray:
+    """b' cov(b)^-1 b for each component's own coefficients b."""
+    estimates = Estimates(terms, fit)
+    kinds = [terms.of_kind(*HYPOTHESES[test][1]) for test in COMPONENT_TESTS]
+    tested = np.array(kinds)[:, estimates.columns] & estimates.present  # (tests, components, functions)
+    b, df = (estimates.coefficients * tested)[..., None], tested.sum(axis=2)
+
+    def statistic(matrix: np.ndarray) -> np.ndarray:
+        # The identity stands in for what is not tested, so that all are solved together.
+        pairs = tested[..., None] & tested[..., None, :]
+        covariances = np.where(pairs, estimates.covariances(matrix), np.eye(tested.shape[2]))
+        return (b * np.linalg.solve(covariances, b)).sum(axis=(2, 3))
+
+    return np.where(df > 0, [_guarded(statistic, variance, df), df], np.nan).transpose(0, 2, 1)
+
+
+def _guarded(statistic: Callable[[np.ndarray], np.ndarray], variance: Variance, df: ArrayLike) -> np.ndarray:
+    """A statistic in the tail may not exceed what the guard's variance gives."""
+    value = statistic(variance.matrix)
+    if variance.guard and (in_tail := chdtrc(df, value) < GUARDED_BELOW).any():
+        value = np.where(in_tail, np.minimum(value, statistic(variance.guard())), value)
+    if not np.isfinite(value).all():
+        raise Untestable(Status.FAILED)
+    return value.clip(0)

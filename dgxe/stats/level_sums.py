@@ -9,18 +9,17 @@ from numba import njit
 
 from dgxe.stats.simd import aligned_zeros
 
-_TILE_PEOPLE = 1024
+_TILE_PEOPLE = 1200
 _FAST = {"reassoc", "contract"}
 
 
 def level_grams(shared: np.ndarray, own: np.ndarray, starts: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """(levels, rows, rows): the sums of weight * x x'."""
-    n_rows = len(shared) + len(own)
-    padded = -(-n_rows // 4) * 4
-    grams = np.zeros((len(starts) - 1, padded, padded), np.float32)
+    """(weightings, levels, rows, rows): the sums of weight * x x', with rows padded by zeros."""
+    padded = -(-(len(shared) + len(own)) // 4) * 4
+    grams = np.empty((len(weights), len(starts) - 1, padded, padded), np.float32)
     roots = np.sqrt(weights, dtype=np.float32)
     _fill_grams(shared, own, starts, roots, aligned_zeros(padded * _TILE_PEOPLE), grams)
-    return grams[:, :n_rows, :n_rows]
+    return grams
 
 
 @njit(nogil=True, cache=True, fastmath=_FAST)
@@ -43,16 +42,16 @@ def level_sums(shared: np.ndarray, own: np.ndarray, starts: np.ndarray, values: 
 def level_predictions(
     shared: np.ndarray, own: np.ndarray, starts: np.ndarray, coefficients: np.ndarray
 ) -> np.ndarray:
-    """x'b for each person, where b is the row of (levels, rows) coefficients for their level."""
-    predictions = np.zeros(starts[-1], np.float32)
-    for level in range(len(coefficients)):
+    """(models, people): x'b, where b is the (models, levels, rows) coefficients of the person's level."""
+    predictions = np.zeros((len(coefficients), starts[-1]), np.float32)
+    for level in range(len(starts) - 1):
         start, stop = starts[level], starts[level + 1]
-        out = predictions[start:stop]
-        for row in range(coefficients.shape[1]):
+        for row in range(coefficients.shape[2]):
             x = shared[row, start:stop] if row < len(shared) else own[row - len(shared), start:stop]
-            coefficient = np.float32(coefficients[level, row])
-            for person in range(len(x)):
-                out[person] += coefficient * x[person]
+            for model in range(len(coefficients)):
+                out, coefficient = predictions[model, start:stop], np.float32(coefficients[model, level, row])
+                for person in range(len(x) if coefficient else 0):
+                    out[person] += coefficient * x[person]
     return predictions
 
 
@@ -65,23 +64,27 @@ def _fill_grams(
     scratch: np.ndarray,
     grams: np.ndarray,
 ) -> None:
-    n_rows, padded = len(shared) + len(own), grams.shape[1]
-    for level in range(len(grams)):
-        for start in range(starts[level], starts[level + 1], _TILE_PEOPLE):
-            stop = min(start + _TILE_PEOPLE, starts[level + 1])
-            width = (stop - start + 15) // 16 * 16  # whole vectors
-            tile, factors = scratch[: padded * width].reshape(padded, width), roots[start:stop]
+    n_rows, padded = len(shared) + len(own), grams.shape[2]
+    for level in range(len(starts) - 1):
+        for weighting in range(len(grams)):  # after the first, the level's values are in the cache
+            gram = grams[weighting, level]
+            gram[:] = 0
+            for start in range(starts[level], starts[level + 1], _TILE_PEOPLE):
+                stop = min(start + _TILE_PEOPLE, starts[level + 1])
+                width = (stop - start + 15) // 16 * 16  # whole vectors
+                tile, factors = scratch[: padded * width].reshape(padded, width), roots[weighting, start:stop]
+                for row in range(n_rows):
+                    x = shared[row, start:stop] if row < len(shared) else own[row - len(shared), start:stop]
+                    out = tile[row]
+                    for person in range(len(x)):
+                        out[person] = x[person] * factors[person]
+                    for person in range(len(x), width):
+                        out[person] = 0
+                tile[n_rows:] = 0
+                _add_lower_gram(tile, gram)
             for row in range(n_rows):
-                x = shared[row, start:stop] if row < len(shared) else own[row - len(shared), start:stop]
-                out = tile[row]
-                for person in range(len(x)):
-                    out[person] = x[person] * factors[person]
-                for person in range(len(x), width):
-                    out[person] = 0
-            _add_lower_gram(tile, grams[level])
-        for row in range(n_rows):
-            for other in range(row):
-                grams[level, other, row] = grams[level, row, other]
+                for other in range(row):
+                    gram[other, row] = gram[row, other]
 
 
 @njit(nogil=True, cache=True, fastmath=_FAST)

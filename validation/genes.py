@@ -1,0 +1,254 @@
+"""Size and power of the gene tests: python -m validation.genes [STUDY ...] [--scale 0.1].
+
+A world is one cohort with one gene. It serves many traits, whose errors all worlds share. A rough
+statistic with the true variances costs one matrix product for all of a world's traits. It only
+decides each trait's chance of getting the real tests: 1 if it is at all promising. Rejections are
+weighted by the inverse of that chance, so the sizes are unbiased, and their standard errors count
+both this sampling and the sharing within worlds.
+"""
+
+import argparse
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+from threadpoolctl import threadpool_limits
+
+from dgxe.genes.options import GeneOptions
+from dgxe.schema import GENE_TESTS
+from dgxe.simulate.gene_study import component_scores, null_plan
+from dgxe.simulate.genotypes import linked_blocks
+from dgxe.stats.gene_fits import Outcome, Untestable
+from dgxe.stats.gene_tests import COMPONENT_TESTS, HYPOTHESES
+from dgxe.stats.null_model import Separation, fit_linear, fit_logistic
+from dgxe.stats.pvalues import chi2_neg_log10_p
+from dgxe.stats.splines import mid_ranks
+from validation.cases import CASES, ERRORS, Case
+
+LEVELS = np.array([0.05, 1e-3, 1e-4])
+TESTS = (*GENE_TESTS, *(f"component {test}" for test in COMPONENT_TESTS))
+TRAITS_PER_WORLD = 1000
+# A trait whose smallest rough p is p gets the real tests with chance SURE / p, and never less than LEAST.
+SURE, LEAST = 0.0015, 0.01
+
+
+@dataclass(frozen=True)
+class Setting:
+    """`cases` is the share of cases of a binary trait. `unlinked` variants make a gene of many components."""
+
+    name: str
+    case: Case
+    n: int
+    replicates: int
+    cases: float | None = None
+    unlinked: int | None = None
+
+
+STRONG = {"skewed, 0.5 SD main effect": Case("exponential", 0.1, 2.0, main_effect=0.5)}
+HARD = Case("exponential", exposed_variance=2.0)
+STUDIES = {
+    "small": [Setting(name, case, 1000, 200_000) for name, case in (CASES | STRONG).items()],
+    "large": [Setting(name, case, 50_000, 80_000) for name, case in (CASES | STRONG).items()],
+    "high-df": [
+        Setting("normal errors", Case(), 1000, 100_000, unlinked=70),
+        Setting("skewed, unequal variances", HARD, 1000, 100_000, unlinked=70),
+        Setting("lognormal errors", Case("lognormal"), 1000, 100_000, unlinked=70),
+        Setting("skewed, unequal variances", HARD, 10_000, 50_000, unlinked=70),
+    ],
+    "binary": [
+        Setting("10% cases", Case(), 5000, 80_000, 0.1),
+        Setting("10% cases, 10% exposed", Case(exposure=0.1), 5000, 80_000, 0.1),
+        Setting("10% cases, odds ratio 1.65", Case(main_effect=0.5), 5000, 80_000, 0.1),
+        Setting("1% cases", Case(), 20_000, 50_000, 0.01),
+        Setting("1% cases, 10% exposed", Case(exposure=0.1), 20_000, 50_000, 0.01),
+    ],
+}
+
+
+class World:
+    """People are sorted by exposure, as the model holds them."""
+
+    def __init__(self, setting: Setting, inference: str, rng: np.random.Generator) -> None:
+        case, n = setting.case, setting.n
+        ancestry, exposure = rng.standard_normal(n), case.draw_exposure(rng, n)
+        dosages = draw_gene(rng, setting, 3 * ancestry[:, None] if case.structure else None)
+        if case.curved:
+            exposure = 0.1 * (dosages[0] - dosages[0].mean()) / dosages[0].std() + np.sqrt(0.99) * exposure
+        order = np.argsort(exposure)
+        ancestry, self.exposure, dosages = ancestry[order], exposure[order], dosages[:, order]
+        self.mean, self.sd = case.mean_and_sd(self.exposure, ancestry, dosages[0])
+        self.binary = setting.cases is not None
+        if self.binary:
+            log_odds = self.mean + 0.4 * (self.exposure - self.exposure.mean())
+            self.mean = expit(log_odds - np.log(np.exp(log_odds).mean()) + logit(setting.cases))
+            self.sd = np.sqrt(self.mean * (1 - self.mean))
+        columns = {"exposure": self.exposure, "pc1": ancestry, "age": rng.standard_normal(n)}
+        table = pd.DataFrame(columns | {"y": self.trait(draw_errors(rng, setting, 1)[0])})
+        self.model = null_plan(table, ["y"], ["pc1", "age"], GeneOptions(inference)).fit(None).traits[0]
+        self.basis = np.linalg.qr(self.model.null_rows.T.astype(float))[0]
+        self.scores = component_scores(dosages, "sparse")
+        self.terms = self.model.terms(self.scores)
+        self.component = rng.integers(len(self.scores))
+        self.true_nulls = np.array(
+            [not (case.main_effect and t.endswith(("overall", "main"))) for t in TESTS]
+        )
+
+    def trait(self, errors: np.ndarray) -> np.ndarray:
+        """A binary trait's errors are uniform."""
+        return (errors < self.mean).astype(float) if self.binary else self.mean + self.sd * errors
+
+    def neg_log10_p(self, trait: np.ndarray) -> np.ndarray:
+        """The product's own tests, by TESTS."""
+        try:
+            null = (fit_logistic if self.binary else fit_linear)(self.basis, trait)
+            model = replace(self.model, outcome=Outcome.of(null, self.model.levels.order))
+            reusable = not self.binary and model.inference != "classic"
+            tests = model.test(self.terms if reusable else model.terms(self.scores))
+        except (Untestable, Separation):
+            return np.full(len(TESTS), np.nan)
+        return np.concatenate([tests.table()[2], chi2_neg_log10_p(*tests.components[:, self.component])])
+
+    def rough_p(self, errors: np.ndarray) -> np.ndarray:
+        """For each row of errors, the smallest p-value among the true nulls."""
+        terms = self.terms
+        columns = terms.predict(np.eye(len(terms.kind))).astype(np.float32, copy=False)
+        (variance,) = terms.grams(self.sd[None] ** 2)
+        if self.binary:
+            scores = columns @ (errors < self.mean).astype(np.float32).T - (columns @ self.mean)[:, None]
+        else:
+            spreads = np.sqrt(np.einsum("ij,ij->i", errors, errors) / errors.shape[1])
+            scores = (columns * self.sd.astype(np.float32)) @ errors.T / spreads
+        information, largest = variance if self.binary else terms.null_information, np.zeros(len(errors))
+        for standing, tested in self._hypotheses():
+            contrast = np.eye(len(tested))[tested]
+            contrast[:, standing] = -np.linalg.solve(
+                information[standing][:, standing], information[standing][:, tested]
+            ).T
+            whitened = (
+                np.linalg.solve(np.linalg.cholesky(contrast @ variance @ contrast.T), contrast) @ scores
+            )
+            largest = np.maximum(largest, chi2_neg_log10_p(np.square(whitened).sum(axis=0), tested.sum()))
+        return 10**-largest
+
+    def _hypotheses(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for test, (standing, kinds) in HYPOTHESES.items():
+            tested = self.terms.of_kind(*kinds)
+            if tested.any() and self.true_nulls[TESTS.index(test)]:
+                yield self.terms.of_kind(*standing), tested
+                if (
+                    test in COMPONENT_TESTS
+                    and (own := tested & (self.terms.component == self.component)).any()
+                ):
+                    yield self.terms.estimable & ~own, own
+
+
+def draw_gene(rng: np.random.Generator, setting: Setting, ancestry: np.ndarray | None) -> np.ndarray:
+    """5 to 40 common variants in LD, unless the setting asks for unlinked ones."""
+    if setting.unlinked:
+        maf = rng.uniform(0.05, 0.5, (setting.unlinked, 1))
+        return (rng.random((2, setting.unlinked, setting.n), np.float32) < maf).sum(axis=0, dtype=float)
+    blocks = linked_blocks(rng, rng.integers(5, 41), setting.n, min_maf=0.05, ancestry=ancestry)
+    return np.concatenate(list(blocks), dtype=float)
+
+
+def draw_errors(rng: np.random.Generator, setting: Setting, count: int) -> np.ndarray:
+    draw = ERRORS[setting.case.errors] if setting.cases is None else lambda rng, n: rng.random(n)
+    return np.array([draw(rng, setting.n).astype(np.float32) for _ in range(count)])
+
+
+def sizes(setting: Setting, inference: str, scale: float, rng: np.random.Generator) -> pd.DataFrame:
+    """Rejections as a multiple of each level, with standard errors."""
+    errors = draw_errors(rng, setting, TRAITS_PER_WORLD)
+    counts, dfs, n_refused = [], [], 0
+    for _ in range(max(2, round(scale * setting.replicates / TRAITS_PER_WORLD))):
+        if setting.n <= 1000:  # cheap, and a thousand small samples would not show a long tail's variety
+            errors = draw_errors(rng, setting, TRAITS_PER_WORLD)
+        try:
+            world = World(setting, inference, rng)
+        except Untestable:
+            n_refused += 1
+            continue
+        chance = np.clip(SURE / world.rough_p(errors), LEAST, 1)
+        chosen = np.flatnonzero(rng.random(len(chance)) < chance)
+        results = np.array([world.neg_log10_p(world.trait(errors[row])) for row in chosen])
+        rejected = np.einsum("r,rtl->tl", 1 / chance[chosen], results[..., None] > -np.log10(LEVELS))
+        counts.append(
+            np.where((world.true_nulls & ~np.isnan(results).all(axis=0))[:, None], rejected, np.nan)
+        )
+        dfs.append(np.count_nonzero(world.terms.estimable) - world.terms.n_adjustments)
+    ratios = pd.DataFrame((np.array(counts) / TRAITS_PER_WORLD / LEVELS).reshape(len(counts), -1))
+    table = pd.DataFrame(
+        {"ratio": ratios.mean().values, "se": ratios.sem().values},
+        pd.MultiIndex.from_product([TESTS, LEVELS], names=["test", "level"]),
+    )
+    described = {"case": setting.name, "n": setting.n, "df": np.median(dfs), "refused": n_refused}
+    return table.reset_index().assign(**described, replicates=len(counts) * TRAITS_PER_WORLD)
+
+
+def power(inference: str, scale: float, rng: np.random.Generator) -> None:
+    """The interaction is on the first component and explains a fixed share of the variance."""
+    shapes = {
+        "line": lambda u: u,
+        "step": lambda u: u > 0.7,
+        "wave": lambda u: np.sin(2 * np.pi * u),
+        "U": lambda u: (u - 0.5) ** 2,
+    }
+    print("n shape alpha " + " ".join(GENE_TESTS[2:]))
+    for n in (1000, 10_000):
+        setting, found = Setting("", Case(), n, 0), {}
+        for _ in range(max(2, round(50 * scale))):
+            world = World(setting, inference, rng)
+            for name, shape in shapes.items():
+                curve = shape(mid_ranks(world.exposure))
+                effect = (curve - curve.mean()) * world.scores[0]
+                for alpha, noncentrality in {0.05: 12, 1e-4: 35}.items():
+                    signal = np.sqrt(noncentrality / n) * effect / effect.std()
+                    for errors in draw_errors(rng, setting, 20):
+                        p = world.neg_log10_p(world.trait(errors) + signal)[2:6]
+                        found.setdefault((name, alpha), []).append(p > -np.log10(alpha))
+        for (name, alpha), rejected in found.items():
+            print(n, name, alpha, *np.mean(rejected, axis=0).round(2), f"({len(rejected)} replicates)")
+
+
+def show(table: pd.DataFrame, seconds: float) -> None:
+    first = table.iloc[0]
+    print(
+        f"{first.case}, n = {first.n:,}: {first.replicates:,} replicates, median df {first.df:.0f}, "
+        f"{first.refused} genes refused, {seconds:.0f} s"
+    )
+    for level, rows in table.groupby("level", sort=False):
+        print(
+            f"  {level:<7g}" + "".join(f"{row.ratio:7.2f} ({row.se:4.2f})" for row in rows.itertuples()),
+            flush=True,
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "studies", nargs="*", default=[*STUDIES, "power"], help=", ".join([*STUDIES, "power"])
+    )
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the replicates")
+    parser.add_argument("--inference", default="robust")
+    parser.add_argument("--only", default="", help="run the cases whose names hold this text")
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    logging.getLogger("dgxe").setLevel(logging.ERROR)
+    threadpool_limits(1)
+    for study in args.studies:
+        if study == "power":
+            power(args.inference, args.scale, np.random.default_rng(args.seed))
+            continue
+        print(f"{study}: rejections / level (standard error) of", ", ".join(TESTS))
+        for number, setting in enumerate(STUDIES[study]):
+            if args.only in setting.name:
+                start, rng = time.process_time(), np.random.default_rng([args.seed, setting.n, number])
+                show(sizes(setting, args.inference, args.scale, rng), time.process_time() - start)
+
+
+if __name__ == "__main__":
+    main()
