@@ -6,6 +6,7 @@ import click
 
 import dgxe
 from dgxe.cli.options import CommaList, given, group, output
+from dgxe.cli.simulate_genes import genes
 from dgxe.cli.study_options import report, seed_option, study_options
 from dgxe.schema import Inference
 
@@ -25,6 +26,9 @@ _scenario_options = group(
 @click.group()
 def simulate() -> None:
     """Simulate cohorts, and studies of power and error rates."""
+
+
+simulate.add_command(genes)
 
 
 @simulate.command()

@@ -1,6 +1,7 @@
 """Linkage disequilibrium among rows of results, from the genotypes of those variants."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import xarray as xr
 from dgxe.engine import Compute, Shared, run_tasks
 from dgxe.errors import DgxeError
 from dgxe.io.contigs import canonical_contig
-from dgxe.io.genotypes import Genotypes, as_genotypes
+from dgxe.io.genotypes import GenotypeInput, Genotypes, as_genotypes
 from dgxe.io.genotypes.rows import LABEL_BATCH
 from dgxe.schema import VARIANT_LABELS
 from dgxe.stats.ld import clump_leaders, effective_tests, unit_rows
@@ -26,7 +27,9 @@ _READ_GENOTYPES = 2**24
 class Linkage:
     """`genotypes` may be None for the files that the results record. `purpose` is named in errors."""
 
-    def __init__(self, results: xr.Dataset, genotypes: Any, compute: Compute, purpose: str) -> None:
+    def __init__(
+        self, results: xr.Dataset, genotypes: GenotypeInput | None, compute: Compute, purpose: str
+    ) -> None:
         self._results, self._compute = results, compute
         self._genotypes = _recorded(results, purpose) if genotypes is None else as_genotypes(genotypes)
 
@@ -60,13 +63,13 @@ class Linkage:
             leaders[variants.index] = variants.index[found]
         return leaders
 
-    def _run(self, function: Any, arguments: list[tuple], label: str) -> list:
+    def _run(self, function: Callable[..., Any], arguments: list[tuple], label: str) -> list:
         genotypes = Shared(self._genotypes)
         calls = [(genotypes, *each) for each in arguments]
         return run_tasks(function, calls, self._compute, label, self._genotypes.check_readable)
 
     def _locate(self, rows: np.ndarray) -> pd.DataFrame:
-        """The chromosome and position of these results rows, their `row` in the genotypes, and its `people`."""
+        """The place of each of these results rows, its `row` in the genotypes, and that row's `people`."""
         wanted = _keys(variant_labels(self._results, rows))
         same_rows = self._genotypes.n_variants == self._results.sizes["variants"]
         if not (same_rows and _keys(self._genotypes.labels(rows)).equals(wanted)):
@@ -93,9 +96,9 @@ class Linkage:
         if len(absent := found[found["row"].isna()]):
             first = absent.iloc[0]
             raise DgxeError(
-                f"The genotypes lack {len(absent):,} of the {len(wanted):,} variants whose LD is needed, such as "
-                f"{first['variant_id_x']} at {first['chromosome']}:{first['position']} ({first['alleles']}). "
-                "Give the genotypes that were scanned."
+                f"The genotypes lack {len(absent):,} of the {len(wanted):,} variants whose LD is needed, "
+                f"such as {first['variant_id_x']} at {first['chromosome']}:{first['position']} "
+                f"({first['alleles']}). Give the genotypes that were scanned."
             )
         return found["row"].to_numpy(int)
 
@@ -120,6 +123,11 @@ def _recorded(results: xr.Dataset, purpose: str) -> Genotypes:
     remedy = "Give them with --genotypes (genotypes= in Python)."
     if not results.attrs.get("source"):
         raise DgxeError(f"{purpose} needs the genotypes, and these results do not name their files. {remedy}")
+    if any(2 * cohort["n"] < cohort["n_genotyped"] for cohort in results.attrs.get("cohorts", ())):
+        logging.getLogger("dgxe").warning(
+            "LD is measured in everyone genotyped, of whom the scan analysed under half. If those differ in "
+            "ancestry from the rest, give their genotypes with --genotypes."
+        )
     try:
         return as_genotypes(results.attrs["source"])
     except (DgxeError, OSError) as error:

@@ -10,6 +10,7 @@ from dgxe.engine import Compute
 from dgxe.errors import DgxeError
 from dgxe.io.contigs import canonical_contig
 from dgxe.io.export import export_results
+from dgxe.io.genotypes import GenotypeInput
 from dgxe.io.text import FilePath
 from dgxe.scanning import check_choice
 from dgxe.schema import VARIANT_LABELS
@@ -20,11 +21,14 @@ from dgxe.twostep.testing import READ_VALUES
 
 GENOME_WIDE_P = 5e-8
 _COLUMNS = ["trait", "locus", *VARIANT_LABELS, "neg_log10_p", "start", "end", "n_hits", "hits"]
+_NUMBERS = dict.fromkeys(["locus", "base_pair_location", "start", "end", "n_hits"], int) | {
+    "neg_log10_p": float
+}
 
 
 def clump(
     results: xr.Dataset,
-    genotypes: Any = None,
+    genotypes: GenotypeInput | None = None,
     genes: pd.DataFrame | None = None,
     *,
     test: str = "interaction",
@@ -63,6 +67,7 @@ def clump(
             leaders = linkage.leaders(rows, strength, 1e3 * kb, r2) if linkage else _nearby(hits, 1e3 * kb)
             loci.append(_summarise(hits, leaders).assign(trait=trait))
     table = pd.concat(loci, ignore_index=True)[_COLUMNS] if loci else pd.DataFrame(columns=_COLUMNS)
+    table = table.astype(_NUMBERS)
     if genes is not None:
         table = table.join(_nearest_genes(table, genes))
     table.attrs = {"test": test, "p": p, "r2": r2, "kb": kb}

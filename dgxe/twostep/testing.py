@@ -13,6 +13,7 @@ import xarray as xr
 from dgxe.engine import Compute
 from dgxe.engine.ranking import Ranking
 from dgxe.errors import DgxeError
+from dgxe.io.genotypes import GenotypeInput
 from dgxe.io.lazy import Key, lazy_variable
 from dgxe.scanning import check_choice
 from dgxe.schema import Screen
@@ -36,7 +37,7 @@ def two_step(
     method: Method = "blended",
     alpha: float = 0.05,
     screen_alpha: float = SCREEN_ALPHA,
-    genotypes: Any = None,
+    genotypes: GenotypeInput | None = None,
     threads: int | None = None,
     scheduler: Any = None,
     progress: bool = True,

@@ -1,0 +1,68 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import dgxe
+from dgxe.io.genotypes import as_genotypes
+
+
+def test_equals_greedy_clumping_on_the_whole_correlation_matrix(results, demo):
+    results = results.sel(traits="bmi", tests="marginal")
+    loci = dgxe.clump(results, test="marginal", p=0.01, r2=0.3, kb=100, progress=False)
+
+    free = results[["neg_log10_p", "variant_id", "chromosome", "base_pair_location"]].to_dataframe()
+    free = free[free.neg_log10_p >= 2]
+    genotypes = as_genotypes(demo[0] / "cohort.bed").select(extract=free.variant_id)
+    dosages = pd.DataFrame(genotypes.read(slice(None)).dosages().T, columns=free.index)
+    r2 = dosages.fillna(dosages.mean()).corr() ** 2
+    expected = {}
+    while len(free):
+        leader = free.loc[free.neg_log10_p.idxmax()]
+        near = (free.chromosome == leader.chromosome) & (
+            (free.base_pair_location - leader.base_pair_location).abs() <= 1e5
+        )
+        taken = near & (r2.loc[leader.name, free.index] >= 0.3)
+        expected[leader.variant_id], free = ",".join(free.variant_id[taken]), free[~taken]
+    assert len(expected) > 10 and loci.n_hits.max() > 10
+    assert list(zip(loci.variant_id, loci.hits, strict=True)) == list(expected.items())
+
+
+@pytest.mark.parametrize("decide", [dgxe.two_step, dgxe.adjust_pvalues, lambda results: results])
+def test_the_planted_variant_is_in_the_top_locus(results, demo, decide):
+    decided = decide(results)
+    loci = dgxe.clump(decided, progress=False).query("trait == 'bmi'")
+    top = loci.iloc[0]
+    assert demo[1].interaction_variant in top.hits.split(",")
+    assert top.start <= top.base_pair_location <= top.end and top.locus == 1
+    bmi = decided.sel(traits="bmi", tests="interaction")
+    assert top.neg_log10_p == bmi.neg_log10_p.max()
+    assert loci.n_hits.sum() == bmi.get("significant", bmi.neg_log10_p > -np.log10(5e-8)).sum()
+
+
+def test_distance_alone_needs_no_genotypes(results):
+    loci = dgxe.clump(results.sel(traits="bmi").assign_attrs(source=None), p=0.01, r2=0, kb=300)
+    assert (
+        loci.groupby("chromosome").base_pair_location.apply(lambda x: np.diff(np.sort(x)).min()) > 3e5
+    ).all()
+    assert (
+        max((loci.base_pair_location - loci.start).max(), (loci.end - loci.base_pair_location).max()) <= 3e5
+    )
+    assert loci.n_hits.sum() == (results.neg_log10_p.sel(traits="bmi", tests="interaction") >= 2).sum()
+
+
+def test_nearest_gene_prefers_the_shortest_that_holds_the_leader(results):
+    def top(*genes):
+        table = pd.DataFrame(genes, columns=["gene_id", "chromosome", "start", "end"])
+        return dgxe.clump(results, genes=table, r2=0).iloc[0]
+
+    at = dgxe.clump(results, r2=0).base_pair_location[0]
+    before, after = ("before", "chr2", 1, at - 30), ("after", "2", at + 20, at + 90)
+    assert top(before, after, ("elsewhere", "3", at, at))[-2:].tolist() == ["after", 20]
+    assert top(("long", "2", 1, 10**9), ("short", "chr2", at, at + 5), after)[-2:].tolist() == ["short", 0]
+    assert top(("elsewhere", "3", at, at))[-2:].isna().all()
+
+
+def test_no_hits_give_an_empty_table(results, demo):
+    genes = dgxe.read_genes(demo[0] / "genes.bed")
+    none = dgxe.clump(results, genes=genes, p=1e-300)
+    assert none.empty and list(none) == list(dgxe.clump(results, genes=genes, progress=False))
