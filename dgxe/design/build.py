@@ -1,6 +1,7 @@
 """make_design: from tables and options to a Design."""
 
 import logging
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import get_args
 
@@ -13,7 +14,7 @@ from dgxe.design.people import IdList, People, join, listed_people, nobody_in_co
 from dgxe.design.terms import Transform
 from dgxe.errors import DgxeError
 from dgxe.io.predictions import read_predictions
-from dgxe.io.tables import Table, TableSource, no_such_column, read_table
+from dgxe.io.tables import Table, TableSource, no_such_column, plain_name, read_table
 from dgxe.io.text import FilePath
 
 log = logging.getLogger("dgxe")
@@ -81,36 +82,42 @@ def make_design(
     _check_limit(len(traits), MAX_TRAITS, "traits", "Scan them in several runs")
     _check_limit(len(covariates), MAX_COVARIATE_COLUMNS, "covariate columns", "Use fewer")
 
-    tables = [read_table(table, [*traits, *exposure, *adjusted, *covariates], id_column=id_column)]
+    # One file given twice is read once.
+    if (
+        covariates
+        and isinstance(table, str)
+        and isinstance(covariate_table, str)
+        and covariate_table == table
+    ):
+        covariate_table = None
+    named = [*exposure, *adjusted, *covariates]
+    tables = [read_table(table, [*traits, *named], id_column=id_column)]
     if covariate_table is not None:
-        names = [*exposure, *adjusted, *covariates]
         limit = None if covariates else MAX_COVARIATE_COLUMNS
-        tables.append(read_table(covariate_table, names, id_column=id_column, all_up_to=limit))
-        covariates = covariates or [
-            name for name in tables[1].columns if name not in (*traits, *exposure, *adjusted)
-        ]
+        tables.append(read_table(covariate_table, named, id_column=id_column, all_up_to=limit))
+        covariates = covariates or [name for name in tables[1].columns if name not in (*traits, *named)]
     regressors = [*exposure, *adjusted, *covariates]
     _check_roles(traits, exposure, adjusted, regressors)
-    _check_options(tables, [*traits, *regressors], [*categorical, *declared])
+    _check_names(tables, id_column, [*traits, *regressors], [*categorical, *declared])
 
     people = table_people(tables[0])
     columns = _read_columns(tables, people, traits, regressors, categorical, declared)
-    chosen = [tuple(columns[name] for name in names) for names in (traits, exposure, adjusted, covariates)]
-    _check_limit(_width(*chosen[1], *chosen[2]), MAX_EXPOSURE_COLUMNS, "exposure columns", "Merge categories")
-    _check_limit(_width(*chosen[3]), MAX_COVARIATE_COLUMNS, "covariate columns", "Merge categories")
-    for role, column in (
-        *(("trait", column) for column in chosen[0]),
-        *(("exposure", column) for column in chosen[1]),
-    ):
+    outcomes, tested, untested, others = (
+        tuple(columns[name] for name in names) for names in (traits, exposure, adjusted, covariates)
+    )
+    _check_limit(_width(*tested, *untested), MAX_EXPOSURE_COLUMNS, "exposure columns", "Merge categories")
+    _check_limit(_width(*others), MAX_COVARIATE_COLUMNS, "covariate columns", "Merge categories")
+    for column in (*outcomes, *tested):
         if np.nanmin(column.values) == np.nanmax(column.values):
+            role = "trait" if column.name in traits else "exposure"
             raise DgxeError(f"{role} {column.name!r} is constant. Check its coding, or choose another column")
     return Design(
         people=people,
-        traits=chosen[0],
-        binary=tuple(_is_binary(trait, trait.name in declared) for trait in chosen[0]),
-        exposures=chosen[1],
-        interaction_covariates=chosen[2],
-        covariates=chosen[3],
+        traits=outcomes,
+        binary=tuple(_is_binary(trait, trait.name in declared) for trait in outcomes),
+        exposures=tested,
+        interaction_covariates=untested,
+        covariates=others,
         trait_transform=trait_transform,
         exposure_transform=exposure_transform,
         keep=None if keep is None else listed_people(keep, "the keep list"),
@@ -129,12 +136,13 @@ def _declared_codes(missing_codes: MissingCodes | None) -> dict[str, list[Code]]
     if missing_codes is not None and not isinstance(missing_codes, Mapping):
         raise DgxeError("missing codes are declared per column, as in missing_codes={'alcohol': [-1, -3]}")
     return {
-        name: [
-            code if isinstance(code, str) else float(code)
-            for code in (codes if isinstance(codes, Iterable) and not isinstance(codes, str) else [codes])
-        ]
+        name: list(map(_code, [codes] if isinstance(codes, str) or not np.iterable(codes) else codes))
         for name, codes in (missing_codes or {}).items()
     }
+
+
+def _code(code: Code) -> Code:
+    return code if isinstance(code, str) and not re.fullmatch(r"[+-]?\d+\.?\d*", code) else float(code)
 
 
 def _check_limit(count: int, limit: int, what: str, remedy: str) -> None:
@@ -156,12 +164,16 @@ def _check_roles(traits: list[str], exposures: list[str], adjusted: list[str], r
             raise DgxeError(f"{name!r} is both a trait and an exposure or covariate. Give it one role")
 
 
-def _check_options(tables: list[Table], used: list[str], mentioned: list[str]) -> None:
+def _check_names(tables: list[Table], id_column: str | None, used: list[str], mentioned: list[str]) -> None:
     """A misspelt name in an option would otherwise leave the option unapplied."""
     header = [name for table in tables for name in table.header]
-    for name in [*used, *mentioned]:
-        if not any(name in table.columns for table in tables) and (name in used or name not in header):
-            raise no_such_column(name, " or ".join(table.name for table in tables), header)
+    loaded = {name for table in tables for name in table.columns}
+    absent = [name for name in used if name not in loaded]
+    absent += [name for name in mentioned if name not in loaded and name not in header]
+    if id_column and all(plain_name(table.id_column) != plain_name(id_column) for table in tables):
+        absent.append(id_column)
+    if absent:
+        raise no_such_column(absent[0], " or ".join(table.name for table in tables), header)
 
 
 def _read_columns(
@@ -202,7 +214,8 @@ def _is_binary(trait: Column, has_declared_codes: bool) -> bool:
         )
     if not has_declared_codes and (np.isin(trait.values, (0, 1, 2)) | np.isnan(trait.values)).all():
         raise DgxeError(
-            f"trait {trait.name!r} holds 0, 1 and 2, which in PLINK mean missing, control and case. If they do, "
-            f"add --missing-codes {trait.name}=0; if it is a quantity, add --missing-codes {trait.name}=none"
+            f"trait {trait.name!r} holds 0, 1 and 2, which in PLINK mean missing, control and case. "
+            f"If they do, add --missing-codes {trait.name}=0; if it is a quantity, add "
+            f"--missing-codes {trait.name}=none"
         )
     return False

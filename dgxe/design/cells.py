@@ -11,13 +11,18 @@ import pyarrow.compute as pc
 from dgxe.design.codes import missing_numbers
 from dgxe.design.columns import MAX_LEVELS, Code, Column, polarity
 from dgxe.errors import DgxeError
-from dgxe.io.tables import MISSING, Table
+from dgxe.io.tables import Table, matches
+from dgxe.io.text_cells import MISSING
 
 _NUMBER = r"(?i)^[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity)$"
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 # More levels than this that hold no letter but a unit's are dates or measurements.
 _MAX_MEASURED_LEVELS = 20
 _MEASURED = r"^[^\pL]*\d[^\pL]*\pL{0,5}$"
+_UNCLEAR = (
+    "in which the mark could be a decimal one or separate thousands. "
+    "Save the table with decimal points and no thousands separators"
+)
 
 
 def read_column(table: Table, name: str, categorical: bool, declared: Sequence[Code] | None) -> Column:
@@ -33,9 +38,7 @@ def read_column(table: Table, name: str, categorical: bool, declared: Sequence[C
         raise reader.error(np.isinf(numbers), "which is infinite. Correct it, or write NA")
     codes = missing_numbers(numbers, declared, table, name)
     coded = np.isin(numbers, codes)
-    column = Column(
-        name, np.where(coded, np.nan, numbers), None, tuple(dict.fromkeys([*(declared or codes)]))
-    )
+    column = Column(name, np.where(coded, np.nan, numbers), None, (*codes, *declared_words))
     if words is not None:
         words = pc.if_else(coded, None, words)
         if not categorical:
@@ -59,7 +62,8 @@ class _Reader:
         row = int(np.argmax(rows))
         cell = self.table.columns[self.name][row].as_py()
         return DgxeError(
-            f"{self.table.name}, {self.table.place(row)}: column {self.name!r} holds {str(cell)[:60]!r}, {cause}"
+            f"{self.table.name}, {self.table.place(row)}: "
+            f"column {self.name!r} holds {str(cell)[:60]!r}, {cause}"
         )
 
     def parse(self, cells: pa.Array, missing: list[str]) -> tuple[np.ndarray, pa.Array | None]:
@@ -76,7 +80,7 @@ class _Reader:
         except pa.ArrowInvalid:
             return self._parse_loosely(cells, missing)
         if _marks(cells[:1000], ".") == {"unclear"} and self._table_has_decimal(","):
-            raise self.error(_matches(cells, _THOUSANDS), _UNCLEAR)
+            raise self.error(matches(cells, _THOUSANDS), _UNCLEAR)
         return numbers, None
 
     def _parse_loosely(self, cells: pa.Array, missing: list[str]) -> tuple[np.ndarray, pa.Array | None]:
@@ -84,10 +88,10 @@ class _Reader:
         words = pc.utf8_trim_whitespace(encoded.dictionary)
         words = pc.if_else(pc.is_in(words, pa.array([*MISSING, *missing])), None, words)
         signed = pc.replace_substring(words, "\N{MINUS SIGN}", "-")
-        numeric = pc.if_else(_matches(signed, _NUMBER), signed, None)
+        numeric = pc.if_else(matches(signed, _NUMBER), signed, None)
         commas = _marks(numeric, ",")
         if commas and not self._commas_are_decimal(commas, numeric):
-            raise self.error(_matches(numeric.take(encoded.indices), ","), _UNCLEAR)
+            raise self.error(matches(numeric.take(encoded.indices), ","), _UNCLEAR)
         numbers = _floats(pc.replace_substring(numeric, ",", ".").take(encoded.indices))
         return numbers, words.take(encoded.indices) if numeric.null_count > words.null_count else None
 
@@ -119,7 +123,7 @@ class _Reader:
         encoded = words.dictionary_encode()
         if len(encoded.dictionary) > MAX_LEVELS:
             raise self.error(
-                _matches(words, ""),
+                matches(words, ""),
                 f"one of {len(encoded.dictionary):,} categories, and the limit is {MAX_LEVELS:,}. "
                 "Merge categories, or write the column as plain numbers",
             )
@@ -135,9 +139,9 @@ class _Reader:
 
     def _check_labels(self, labels: pa.Array, words: pa.Array) -> None:
         remedy = f"or, if these are categories, add --categorical {self.name}"
-        if _matches(labels, _MEASURED).sum() > _MAX_MEASURED_LEVELS:
+        if matches(labels, _MEASURED).sum() > _MAX_MEASURED_LEVELS:
             cause = f"which is not a plain number. Remove units, dates and thousands separators {remedy}"
-            raise self.error(_matches(words, _MEASURED), cause)
+            raise self.error(matches(words, _MEASURED), cause)
         first: dict[str, str] = {}
         for word in labels.to_pylist():
             other = first.setdefault(_spelling(word).casefold(), _spelling(word))
@@ -146,24 +150,14 @@ class _Reader:
                 raise self.error(rows, f"and elsewhere {other!r}. Spell it one way {remedy}")
 
 
-_UNCLEAR = (
-    "in which the mark could be a decimal one or separate thousands. "
-    "Save the table with decimal points and no thousands separators"
-)
-
-
 def _floats(cells: pa.Array) -> np.ndarray:
     return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-
-
-def _matches(cells: pa.Array, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def _marks(cells: pa.Array, mark: str) -> set[str]:
     """How numbers use this mark: as a "decimal" one, or "unclear", as in 1,234."""
     marked = cells.filter(pc.match_substring(cells, mark))
-    unclear = _matches(marked.filter(_matches(marked, _NUMBER)), _THOUSANDS)
+    unclear = matches(marked.filter(matches(marked, _NUMBER)), _THOUSANDS)
     return {use for use, found in (("unclear", unclear.any()), ("decimal", not unclear.all())) if found}
 
 

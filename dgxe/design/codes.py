@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 
@@ -26,10 +25,7 @@ def missing_numbers(
 
     A plain -9 does, as in PLINK. The other codes can be real values, so they must be declared.
     """
-    codes = []
-    for code in declared or ():
-        with suppress(ValueError):  # a word
-            codes.append(float(code))
+    codes = [code for code in declared or () if not isinstance(code, str)]
     if declared is not None and not declared:
         return codes
     values = np.where(np.isin(values, codes), np.nan, values) if codes else values
@@ -45,8 +41,9 @@ def missing_numbers(
             log.warning("%s: -9 lies among its other values, so it is kept as a value", name)
     listed = ",".join(f"{code:g}" for code in reversed(plain))
     if plain and declared is None:
+        row = int(np.isin(values, plain).argmax())
         raise DgxeError(
-            f"{table.name}, {table.place(np.isin(values, plain).argmax())}: column {name!r} holds {listed}, "
+            f"{table.name}, {table.place(row)}: column {name!r} holds {listed}, "
             f"which look like codes for missing answers. Say that they are with --missing-codes "
             f"{name}={listed}, or that they are values with --missing-codes {name}=none"
         )

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("dgxe")
 
 _MIN_RESIDUAL_DF = 5
+_TINY_GROUP = 10
 
 
 def encode_cohort(
@@ -32,22 +33,20 @@ def encode_cohort(
         raise DgxeError(f"{label}: only {account}. Check the IDs, and the columns that are mostly missing")
     traits = tuple(_trait(design, index, rows) for index in indices)
     exposures = tuple(
-        make_exposure(varying(column.take(rows), "exposure", label), design.exposure_transform)
+        make_exposure(_varying(column.take(rows), "exposure", label), design.exposure_transform)
         for column in design.exposures
     )
     adjusted = [make_exposure(column.take(rows)) for column in design.interaction_covariates]
     covariates = [column.take(rows) for column in design.covariates]
     cohort = Cohort(columns, traits, exposures, (), (), record)
     cohort, dropped = _with_independent(cohort, adjusted, covariates)
-    width = (
-        1
-        + len(cohort.covariates)
-        + 2 * len(exposure_regressors((*exposures, *cohort.interaction_covariates)))
-    )
-    if len(rows) < width + 1 + _MIN_RESIDUAL_DF:
+    interacting = exposure_regressors((*exposures, *cohort.interaction_covariates))
+    width = 2 * (1 + len(interacting)) + len(cohort.covariates)  # with the genotype and its products
+    if len(rows) < width + _MIN_RESIDUAL_DF:
         raise DgxeError(
-            f"{label}: only {account}, too few for a model of {width + 1} columns. Use fewer covariates"
+            f"{label}: only {account}, too few for a model of {width} columns. Use fewer covariates"
         )
+    _warn_of_tiny_groups(exposures, label)
 
     coding = design.describe()["codings"]
     record = {
@@ -68,18 +67,18 @@ def encode_cohort(
     return replace(cohort, record=record)
 
 
-def varying(column: Column, role: str, label: str) -> Column:
+def _varying(column: Column, role: str, label: str) -> Column:
     if np.ptp(column.values) == 0:
         raise DgxeError(
-            f"{role} {column.name!r} is constant among the {len(column.values):,} people analysed for {label}. "
-            f"Check its coding and who is kept, or choose another {role}"
+            f"{role} {column.name!r} is constant among the {len(column.values):,} people analysed "
+            f"for {label}. Check its coding and who is kept, or choose another {role}"
         )
     return column
 
 
 def _trait(design: "Design", index: int, rows: np.ndarray) -> Trait:
     name, binary = design.trait_names[index], design.binary[index]
-    column = varying(design.traits[index].take(rows), "trait", "it")
+    column = _varying(design.traits[index].take(rows), "trait", "it")
     if binary:
         return Trait(name, index, (column.values > column.values.min()).astype(float), True)
     if column.two_values():
@@ -110,9 +109,23 @@ def _with_independent(
             names = tuple(compress(term.column_names, mask))
             remaining.append(replace(term, columns=term.columns[:, mask], column_names=names))
     dropped = [regressor.name for regressor in compress(everything, ~kept)]
-    dropped += [term.name for term in (*adjusted, *covariates) if term.levels and np.ptp(term.values) == 0]
+    dropped += [term.name for term in adjusted if not term.column_names]
+    dropped += [column.name for column in covariates if column.levels and np.ptp(column.values) == 0]
     covariate_columns = tuple(compress(candidates, kept[start:]))
     return replace(cohort, interaction_covariates=tuple(remaining), covariates=covariate_columns), dropped
+
+
+def _warn_of_tiny_groups(exposures: tuple[Exposure, ...], label: str) -> None:
+    for exposure in (exposure for exposure in exposures if exposure.discrete):
+        values, counts = np.unique(exposure.values, return_counts=True)
+        if counts.min() < _TINY_GROUP:
+            at = counts.argmin()
+            level = exposure.levels[at] if exposure.levels else f"{values[at]:g}"
+            log.warning(
+                "%s: only %d people have %s=%s, so few variants can be tested. Merge that level with "
+                "another, or declare it with --missing-codes",
+                *(label, counts[at], exposure.name, level),
+            )
 
 
 def _log_coding(record: dict[str, Any], label: str) -> None:

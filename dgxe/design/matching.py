@@ -1,7 +1,6 @@
 """A study's design, and its join with a list of genotyped samples."""
 
 import hashlib
-import html
 import json
 import logging
 from dataclasses import dataclass, replace
@@ -11,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dgxe.design.cohort import Cohort, some
+from dgxe.design.cohort import Cohort
 from dgxe.design.columns import Column
+from dgxe.design.display import as_html, as_text
 from dgxe.design.encoding import encode_cohort
 from dgxe.design.offsets import locate_predictions, make_offsets
 from dgxe.design.people import People, join, nobody_in_common
@@ -108,7 +108,7 @@ class Design:
 
         order = add_sorted(self.people.full_id())
         for column in columns:
-            digest.update(column.values[order])
+            digest.update(column.values[order].data)
         for listed in (self.keep, self.remove):
             if listed is not None:
                 add_sorted(listed.full_id())
@@ -124,13 +124,17 @@ class Design:
     def _hurdles(self, genotyped: People, rows: np.ndarray) -> Hurdles:
         hurdles = {"withdrawn or deselected": genotyped.sample_id.is_valid().to_numpy(zero_copy_only=False)}
         if self.keep is not None:
-            hurdles["not in the keep list"] = kept = join(genotyped, self.keep) >= 0
+            hurdles["not in the keep list"] = kept = self._listed(self.keep, genotyped, rows)
             if not kept.any():
                 raise nobody_in_common(genotyped, self.keep)
         if self.remove is not None:
-            hurdles["in the remove list"] = stay = join(genotyped, self.remove) < 0
-            if stay.all() and self.remove.count:
-                log.warning("None of the %d IDs in the remove list is in the genotypes", self.remove.count)
+            hurdles["in the remove list"] = stay = ~self._listed(self.remove, genotyped, rows)
+            if stay.all():  # which is right for a list of people who were withdrawn earlier
+                log.warning(
+                    "Nobody is removed: none of the %d IDs in %s is genotyped",
+                    self.remove.count,
+                    self.remove.name,
+                )
         hurdles["not in the phenotype table"] = rows >= 0
         for column in self._regressors:
             if (missing := np.isnan(column.values)).any():
@@ -138,6 +142,13 @@ class Design:
                     f"missing {column.name}", True
                 )
         return hurdles
+
+    def _listed(self, listed: People, genotyped: People, rows: np.ndarray) -> np.ndarray:
+        """Where the genotypes have FID_IID, a list may name people as the table does."""
+        found = join(genotyped, listed) >= 0
+        if found.any() or len(self.people.repeated):
+            return found
+        return (join(self.people, listed) >= 0)[rows] & (rows >= 0)
 
     def _locate_predictions(self, genotyped: People, rows: np.ndarray) -> dict[str, np.ndarray]:
         if not self.predictions:
@@ -182,52 +193,8 @@ class Design:
             log.info("%s: predictions are an offset, multiplied by %.4g", name, scale)
         return replace(cohort, offsets=offsets, record={**cohort.record, "prediction_scales": scales})
 
-    def _summary(self) -> list[tuple[str, ...]]:
-        rows = [("role", "column", "type", "missing")]
-        for role, columns, transform in (
-            ("trait", self.traits, self.trait_transform),
-            ("exposure", self.exposures, self.exposure_transform),
-            ("interaction covariate", self.interaction_covariates, None),
-            ("covariate", self.covariates, None),
-        ):
-            for column in columns:
-                rows.append(
-                    (role, column.name, _kind(column, transform), f"{np.isnan(column.values).sum():,}")
-                )
-        return list(rows)
-
-    def _title(self) -> str:
-        lists = {"keep": self.keep, "remove": self.remove}
-        notes = [f"{listed.count:,} IDs to {verb}" for verb, listed in lists.items() if listed is not None]
-        return ", ".join(
-            [f"Design of {self.people.count:,} people", *notes, *["predictions"] * self.has_predictions]
-        )
-
     def __repr__(self) -> str:
-        rows = self._summary()
-        widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-        return "\n".join(
-            [self._title(), *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
-        )
+        return as_text(self)
 
     def _repr_html_(self) -> str:
-        def line(row: tuple[str, ...], tag: str) -> str:
-            return (
-                "<tr>"
-                + "".join(f'<{tag} style="text-align:left">{html.escape(cell)}</{tag}>' for cell in row)
-                + "</tr>"
-            )
-
-        head, *body = self._summary()
-        return (
-            f"<table><caption>{self._title()}</caption><thead>{line(head, 'th')}</thead>"
-            f"<tbody>{''.join(line(row, 'td') for row in body)}</tbody></table>"
-        )
-
-
-def _kind(column: Column, transform: Transform | None) -> str:
-    if two := column.two_values():
-        return f"binary: {column.label(two[1])} against {column.label(two[0])}"
-    if column.levels:
-        return f"{len(column.levels)} categories: {some(column.levels, 3)}"
-    return f"numeric, {transform} transform" if transform else "numeric"
+        return as_html(self)

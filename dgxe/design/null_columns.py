@@ -22,12 +22,16 @@ _MAX_KNOTS = 3
 
 @dataclass(frozen=True)
 class Regressor:
-    """One column. `members` is the mask of its group, if it is a dummy or takes two values."""
+    """One column. `members` is the mask of its group, if it is a dummy or takes two values.
+
+    With `times` it is a product, formed only when a matrix is filled.
+    """
 
     name: str
     source: str
     values: np.ndarray
     members: np.ndarray | None = None
+    times: np.ndarray | None = None
 
 
 def exposure_regressors(exposures: Sequence[Exposure]) -> list[Regressor]:
@@ -51,6 +55,8 @@ def independent_matrix(regressors: Sequence[Regressor], n: int) -> tuple[np.ndar
     rows = np.ones((len(regressors) + 1, n))
     for row, regressor in zip(rows[1:], regressors, strict=True):
         row[:] = _standardised(regressor.values)
+        if regressor.times is not None:
+            row[:] = _standardised(row * regressor.times)
     kept = sweep_gram(rows @ rows.T)[0]
     for to, at in enumerate(np.flatnonzero(kept)):  # in place, as a second copy can be gigabytes
         if to != at:
@@ -90,7 +96,7 @@ def full_additions(
                 and rooms[at] > 0
                 and _cells_filled(partner, groups[at] or [everyone], cases)
             ):
-                added.append(Regressor(name, partner.source, _origin_free(partner) * _origin_free(exposure)))
+                added.append(Regressor(name, partner.source, partner.values, times=exposure.values))
                 rooms[at] -= 1
             else:
                 left_out.append(name)
@@ -107,15 +113,15 @@ def _groups(regressor: Regressor, exposures: Sequence[Exposure]) -> list[np.ndar
     if regressor.members is None:
         return []
     exposure = next(exposure for exposure in exposures if exposure.name == regressor.source)
-    return [regressor.members, ~exposure.columns.any(axis=1)]
+    return [regressor.members, exposure.values == exposure.values.min()]
 
 
 def _support(group: np.ndarray, cases: np.ndarray | None, per_column: int = GROUP_PEOPLE_PER_COLUMN) -> int:
     """How many columns these people can estimate."""
-    size = np.count_nonzero(group)
+    size = int(np.count_nonzero(group))
     if cases is None:
         return size // per_column
-    events = np.count_nonzero(group & cases)
+    events = int(np.count_nonzero(group & cases))
     return min(size // per_column, min(events, size - events) // EVENTS_PER_COLUMN)
 
 
@@ -126,10 +132,6 @@ def _cells_filled(partner: Regressor, groups: Sequence[np.ndarray], cases: np.nd
     return all(
         _support(group & side, cases) for group in groups for side in (partner.members, ~partner.members)
     )
-
-
-def _origin_free(regressor: Regressor) -> np.ndarray:
-    return _standardised(regressor.values) if regressor.members is None else regressor.members
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:

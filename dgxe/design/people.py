@@ -1,5 +1,6 @@
 """Joining people by ID, as text."""
 
+import logging
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from dgxe.errors import DgxeError
 from dgxe.io.lists import read_id_list
 from dgxe.io.tables import Table, to_arrow
 from dgxe.io.text import FilePath, shown
+
+log = logging.getLogger("dgxe")
 
 IdList = FilePath | Iterable[Any]
 
@@ -56,6 +59,14 @@ class People:
 def table_people(table: Table) -> People:
     """A table's people, each of whom must have one row."""
     people = People.of(table.name, table.sample_id, table.family_id)
+    if people.count < len(people):
+        place = table.place(pc.index(people.sample_id.is_null(), True).as_py())
+        log.warning(
+            "%s: %d rows have no ID and are left out, the first on %s",
+            table.name,
+            len(people) - people.count,
+            place,
+        )
     if len(people.repeated) and len(repeated := _repeated(people.full_id())):
         first, second = np.flatnonzero(positions(people.full_id(), repeated[:1]) == 0)[:2]
         raise DgxeError(
@@ -112,8 +123,8 @@ def _join_families(people: People, table: People, rows: np.ndarray) -> np.ndarra
         unclear = side.repeated.filter(pc.is_in(side.repeated, value_set=other.sample_id))
         if len(unclear):
             raise DgxeError(
-                f"duplicate ID {unclear[0].as_py()!r} in {side.name}: it cannot be matched with {other.name}. "
-                "Give both an FID that tells these people apart, or leave them out"
+                f"duplicate ID {unclear[0].as_py()!r} in {side.name}: it cannot be matched with "
+                f"{other.name}. Give both an FID that tells these people apart, or leave them out"
             )
     return rows
 

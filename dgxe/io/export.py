@@ -74,6 +74,7 @@ def export_results(
     if format == "gwas-ssf":
         rows = _write_ssf(GwasSsf(flat, str(test)), max_p, out, gzipped, overwrite)
     else:
+        batches: Iterator[Columns]
         if format == "gem":
             variables = [*VARIABLES, "covariance"] if "covariance" in flat.results else VARIABLES
             batches = (gem_columns(batch, flat) for batch in flat.batches(variables, test, max_p))

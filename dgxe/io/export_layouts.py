@@ -14,6 +14,7 @@ from dgxe import __version__
 from dgxe.errors import DgxeError
 from dgxe.io.contigs import canonical_contig
 from dgxe.io.flat_results import Columns, FlatResults
+from dgxe.io.tables import matches
 from dgxe.schema import VARIANT_LABELS
 
 VARIABLES = [*VARIANT_LABELS, "status", "n", "effect_allele_frequency", "beta", "se", "neg_log10_p"]
@@ -48,7 +49,7 @@ class GwasSsf:
         )
         alleles = {name: pc.ascii_upper(pa.array(batch[name], pa.string())) for name in VARIANT_LABELS[3:]}
         fits = np.logical_and.reduce(
-            [chromosome > 0, position > 0, *(_full(a, "[ACGT]+") for a in alleles.values())]
+            [chromosome > 0, position > 0, *(matches(a, "^[ACGT]+$") for a in alleles.values())]
         )
         tested = np.isfinite(
             batch[f"beta_{self.test}"] + batch[f"se_{self.test}"] + batch[f"neg_log10_p_{self.test}"]
@@ -65,7 +66,7 @@ class GwasSsf:
             "effect_allele_frequency": batch["effect_allele_frequency"],
             "p_value": batch[f"p_{self.test}"],
             "rsid": np.where(
-                _full(pa.array(batch["variant_id"], pa.string()), "rs[0-9]+"), batch["variant_id"], None
+                matches(pa.array(batch["variant_id"], pa.string()), "^rs[0-9]+$"), batch["variant_id"], None
             ),
             "n": batch["n"],
             "marker_name": batch["variant_id"],
@@ -76,7 +77,7 @@ class GwasSsf:
         """The YAML file that goes with the table. What results cannot know is left empty."""
         attrs, trait = self.flat.results.attrs, self.flat.labels("traits")[0]
         cohorts = [cohort for cohort in attrs.get("cohorts", ()) if trait in cohort["traits"]]
-        cohort = max(cohorts, key=lambda candidate: candidate["n"], default={})
+        cohort: dict[str, Any] = max(cohorts, key=lambda candidate: candidate["n"], default={})
         sample = {"sample_ancestry_category": None, "sample_size": cohort.get("n")}
         if coding := cohort.get("codings", {}).get(trait):
             cases = coding["n_cases"]
@@ -139,7 +140,3 @@ def gem_columns(batch: dict[str, Any], flat: FlatResults) -> Columns:
     }
     tested = batch["status"] == "ok"
     return {name: batch[ours][tested] for name, ours in names.items() if ours in batch}
-
-
-def _full(text: pa.Array, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(text, f"^{pattern}$").fill_null(False).to_numpy(zero_copy_only=False)

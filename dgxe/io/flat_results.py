@@ -7,17 +7,19 @@ import numpy as np
 import xarray as xr
 
 from dgxe.errors import DgxeError
+from dgxe.schema import VARIANT_LABELS
 
-# What leads each table, in this order. All other variables follow as the Dataset has them.
+# What leads each table, in this order. All other variables follow by name.
+_LABELS = " ".join(VARIANT_LABELS)
+_DECISIONS = "rank bin threshold neg_log10_p_two_step neg_log10_p_adjusted significant statistic df"
 _LEADING = {
-    "variants": "chromosome base_pair_location variant_id effect_allele other_allele effect_allele_frequency "
-    "n status beta se neg_log10_p",
-    "genes": "gene_id chromosome start end n_variants n_components status neg_log10_p",
-    "components": "trait gene_id component neg_log10_p",
-    "loadings": "gene_id cohort component",
+    "variants": f"{_LABELS} effect_allele_frequency n status beta se neg_log10_p {_DECISIONS}",
+    "genes": f"gene_id chromosome start end n_variants n_components status neg_log10_p {_DECISIONS}",
+    "components": "trait gene_id component neg_log10_p statistic df",
+    "loadings": f"gene_id cohort component {_LABELS} loading",
 }
 _READ_ROWS = 1 << 17
-_MAX_READ_ROWS = 1 << 20
+_MAX_READ_ROWS = 1 << 19
 _BATCH_ROWS = 1 << 15
 
 
@@ -88,7 +90,7 @@ class FlatResults:
             if self.dimension in variable.dims and len(set(variable.dims) - {self.dimension, "traits"}) <= 1
         ]
         leading = [name for name in _LEADING[self.dimension].split() if name in names]
-        return leading + [name for name in names if name not in (*leading, self.dimension, "covariance")]
+        return leading + sorted(set(names) - {*leading, "covariance"})
 
     @property
     def _by_trait(self) -> bool:

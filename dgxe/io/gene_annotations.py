@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from dgxe.errors import DgxeError
 from dgxe.io.gene_ranges import Gene, checked_range, position
-from dgxe.io.text import Lines
+from dgxe.io.text import Lines, split_fields
 
 # GTF's `key "value";` and GFF3's `key=value;`. A spreadsheet doubles the quotes.
 _ATTRIBUTE = re.compile(r'(\w+)(?:=([^;]*)| +"+([^"]*)"+| +([^\s;"]+))')
@@ -29,9 +29,7 @@ def read_annotation(lines: Lines, name: str, types: list[str]) -> list[Gene]:
     spans: dict[tuple[str, str], _Typed] = {}
     chromosomes = {}
     for place, fields in _features(lines, name, genes):
-        attributes = {
-            key: unquote(a or b or c).strip('" \n') for key, a, b, c in _ATTRIBUTE.findall(fields[8])
-        }
+        attributes = {key: unquote(a or b or c).strip('" ') for key, a, b, c in _ATTRIBUTE.findall(fields[8])}
         if fields[2] == "region":  # RefSeq names contigs by accession, and says here which chromosome each is
             if attributes.get("genome") in ("chromosome", "mitochondrion"):
                 chromosomes[fields[0]] = attributes.get("chromosome", attributes.get("Name", fields[0]))
@@ -54,11 +52,13 @@ def read_annotation(lines: Lines, name: str, types: list[str]) -> list[Gene]:
 
 
 def _fields(line: str) -> list[str]:
+    if line.startswith('"'):
+        return split_fields(line, "\t")[:9]
     return line.split("\t", 8) if "\t" in line else line.split(maxsplit=8)
 
 
 def _is_gene(feature: str) -> bool:
-    return feature == "gene" or feature.endswith(("_gene", "pseudogene"))
+    return f"_{feature.strip().lower()}".endswith(("_gene", "pseudogene"))
 
 
 def _features(lines: Lines, name: str, genes: list[_Typed]) -> Iterator[tuple[str, list[str]]]:

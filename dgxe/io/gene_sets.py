@@ -84,7 +84,8 @@ def read_genes(
 def _distinct_ids(genes: Iterable[Gene]) -> list[tuple]:
     """A line that is there twice counts once."""
     rows = dict.fromkeys(gene._replace(chromosome=canonical_contig(gene.chromosome)) for gene in genes)
-    symbols, copies = {gene.symbol for gene in rows}, {}
+    symbols = {gene.symbol for gene in rows}
+    copies: dict[str, int] = {}
     named = []
     for gene in rows:
         copy = copies.get(gene.symbol, 0) + 1
@@ -106,7 +107,7 @@ def _members(name: str, genes: FilePath | pd.DataFrame | None, types: list[str])
     if genes is None:
         raise DgxeError(
             f"{name} lists pathways by their genes' names. Say where those genes lie with a second gene "
-            "file: --pathway-genes, or genes= in Python"
+            "file: --gene-ranges, or genes= in Python"
         )
     table = genes if isinstance(genes, pd.DataFrame) else read_genes(genes, gene_types=types)
     if absent := [column for column in _COLUMNS[:4] if column not in table]:

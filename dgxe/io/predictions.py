@@ -42,8 +42,8 @@ def read_predictions(path: FilePath, traits: Sequence[str]) -> dict[str, Predict
     for trait in traits:
         if trait not in files:
             raise DgxeError(
-                f"{name} has no predictions for {trait!r}, only for {', '.join(list(files)[:10]) or 'nothing'}. "
-                "Use the trait names of regenie's step 1"
+                f"{name} has no predictions for {trait!r}. Use one of the trait names in it: "
+                + (", ".join(list(files)[:10]) or "it has none")
             )
     return {trait: _read_loco(_find(files[trait], os.fspath(path))) for trait in traits}
 
@@ -57,7 +57,8 @@ def _find(target: str, listing: str) -> str:
         if filesystem.isfile(path):
             return candidate
     raise DgxeError(
-        f"{shown(listing)} names {shown(target)}, which is neither there nor beside the list. Correct the path"
+        f"{shown(listing)} names {shown(target)}, which is neither there nor beside the list. "
+        "Correct the path"
     )
 
 
@@ -73,7 +74,8 @@ def _read_loco(path: str) -> Predictions:
             place, chromosome = f"{name}, line {number}", canonical_contig(fields[0])
             if len(fields) != len(header):
                 raise DgxeError(
-                    f"{place} has {len(fields)} fields but the header has {len(header)}. Check that it is whole"
+                    f"{place} has {len(fields)} fields but the header has {len(header)}. "
+                    "Check that it is whole"
                 )
             if chromosome in rows:
                 raise DgxeError(

@@ -1,31 +1,29 @@
 """Tables of people, from text, Parquet or a DataFrame. Only the columns asked for are loaded."""
 
 import difflib
-import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
+import pyarrow.compute as pc
 
 from dgxe.errors import DgxeError
 from dgxe.io.storage import locate, redact
-from dgxe.io.text import SEPARATORS, FilePath, Lines, numbered_lines, open_text, shown, split_fields
+from dgxe.io.text import SEPARATORS, FilePath, numbered_lines, open_text, shown, split_fields
+from dgxe.io.text_cells import read_cells
 
-TableSource = FilePath | pd.DataFrame
+TableSource: TypeAlias = FilePath | pd.DataFrame
 
 # In order of preference, and in any case.
 ID_COLUMNS = ("iid", "eid", "participant.eid", "f.eid", "sampleid", "sample_id", "person_id")
-MISSING = ("", "NA", "na", "NaN", "nan", "NAN", ".", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null")
+
 
 _MAX_TITLE_LINES = 200
-_MAX_LINES_IN_CELL = 100
-_BATCH_CHARACTERS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -33,6 +31,7 @@ class Table:
     """A text file's cells are strings, and `lines` holds each row's line number."""
 
     name: str
+    id_column: str
     sample_id: pa.Array
     family_id: pa.Array | None
     columns: dict[str, pa.Array]
@@ -53,8 +52,8 @@ class _Request:
 
     def ids(self, header: Sequence[str]) -> list[int]:
         """Where the sample ID is, then the family ID if there is one."""
-        plain = [name.lstrip("# ").lower() for name in header]
-        known = [self.id_column.lstrip("# ").lower()] if self.id_column else ID_COLUMNS
+        plain = [plain_name(name) for name in header]
+        known = [plain_name(self.id_column), *ID_COLUMNS] if self.id_column else ID_COLUMNS
         sample = [plain.index(name) for name in known if name in plain][:1]
         return sample + [plain.index("fid")] if sample and "fid" in plain else sample
 
@@ -65,7 +64,8 @@ class _Request:
         if not ids:
             raise DgxeError(
                 f"{self.table} has no header with an ID column (IID, eid, participant.eid, sampleid or "
-                f"person_id) among {', '.join(map(repr, header[:8])) or 'its lines'}. Name it with --id-column"
+                f"person_id). It begins {', '.join(map(repr, header[:8])) or 'with nothing'}. "
+                "Name the ID column with --id-column"
             )
         others = [name for at, name in enumerate(header) if name and at not in ids]
         if self.all_up_to is not None and len(others) > self.all_up_to:
@@ -83,7 +83,7 @@ class _Request:
 def read_table(
     source: TableSource, names: Sequence[str], *, id_column: str | None = None, all_up_to: int | None = None
 ) -> Table:
-    """The IDs, and those of `names` that the table has, or with `all_up_to` all its columns, if no more than that."""
+    """The IDs and those of `names` that the table has; with `all_up_to`, all of at most so many columns."""
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, _Request("the DataFrame", names, id_column, all_up_to))
     request = _Request(shown(source), names, id_column, all_up_to)
@@ -101,6 +101,11 @@ def no_such_column(name: str, table: str, header: Sequence[str]) -> DgxeError:
     return DgxeError(f"no column {name!r} in {table}. {offer} {', '.join(map(repr, nearest or header[:8]))}")
 
 
+def plain_name(name: str) -> str:
+    """ID columns are recognised in any case, and after PLINK's #."""
+    return _composed(name).lstrip("# ").lower()
+
+
 def to_arrow(values: Any) -> pa.Array:
     """A Series or sequence as one Arrow array; one of mixed types becomes text."""
     series = pd.Series(values)
@@ -108,6 +113,10 @@ def to_arrow(values: Any) -> pa.Array:
         series = series.astype(object).infer_objects()
     array = pa.array(series.astype("string") if series.dtype == object else series, from_pandas=True)
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(text, pattern).fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def _composed(name: str) -> str:
@@ -119,7 +128,7 @@ def _table(request: _Request, header: list[str], cells: dict[int, pa.Array], **t
     ids, named = request.positions(header)
     family_id = cells[ids[1]] if len(ids) > 1 else None
     columns = {name: cells[at] for name, at in named.items()}
-    return Table(request.table, cells[ids[0]], family_id, columns, header, **text)
+    return Table(request.table, header[ids[0]], cells[ids[0]], family_id, columns, header, **text)
 
 
 def _needed(request: _Request, header: list[str]) -> list[int]:
@@ -154,7 +163,8 @@ def _read_parquet(source: FilePath, request: _Request) -> Table:
         table = dataset.read([stored[at] for at in needed])
     except (OSError, pa.ArrowException) as error:
         raise DgxeError(
-            f"cannot read {request.table} as Parquet: {redact(str(error))}. Check the path, and that the file is whole"
+            f"cannot read {request.table} as Parquet: {redact(str(error))}. "
+            "Check the path, and that the file is whole"
         ) from error
     return _table(request, header, {at: table[stored[at]].combine_chunks() for at in needed})
 
@@ -164,93 +174,24 @@ def _read_text(source: FilePath, request: _Request) -> Table:
         lines = numbered_lines(file)
         top = list(islice(lines, _MAX_TITLE_LINES))
         at, separator, header = _find_header([line for _, line in top], request)
-        needed = _needed(request, header)
-        numbers: list[int] = []
-        pieces = []
-        for batch in _batches(_rows(chain(top[at + 1 :], lines), separator, request.table)):
-            pieces.append(_parse(batch, separator, len(header), needed, request.table))
-            numbers += batch
-    if not pieces:
-        raise DgxeError(f"{request.table} has a header but no rows. Check that the file is whole")
-    table = pa.concat_tables(pieces)
-    cells = {at: table[str(at)].combine_chunks() for at in needed}
-    return _table(request, header, cells, lines=np.array(numbers), separator=separator)
+        body = chain(top[at + 1 :], lines)
+        cells, numbers = read_cells(body, separator, len(header), _needed(request, header), request.table)
+    return _table(request, header, cells, lines=numbers, separator=separator)
 
 
 def _find_header(lines: list[str], request: _Request) -> tuple[int, str, list[str]]:
-    """The line and separator that show most of the names asked for. Titles above it are skipped."""
+    """The line and separator that show the ID column and the names asked for. Titles are skipped."""
     wanted = {_composed(name) for name in request.names}
     best: tuple[int, str, list[str]] = (0, " ", [])
-    best_score = (False, 0, False)
+    best_score = (False, False, False, 0)
     for at, line in enumerate(lines):
         for separator in (mark for mark in SEPARATORS if mark in line or mark == " "):
             fields = split_fields(_composed(line), separator)
             fits = at + 1 < len(lines) and len(split_fields(lines[at + 1], separator)) == len(fields) > 1
-            score = (bool(request.ids(fields)), len(wanted.intersection(fields)), fits)
+            found = len(wanted.intersection(fields))
+            score = (bool(request.ids(fields)), found > 0, fits, found)
             if score > best_score or not best[2]:
                 best, best_score = (at, separator, fields), score
-        if best_score[0] and best_score[2] and best_score[1] >= min(1, len(wanted)):
+        if all(best_score) and at > best[0] + 10:  # a title can mention the columns too
             break
     return best
-
-
-def _rows(lines: Lines, separator: str, name: str) -> Lines:
-    """Whole rows, though a quoted cell may span lines, with one separator between cells."""
-    open_quote = re.compile(f'(^|{separator})"([^"]|"")*+\\Z')
-    for number, row in lines:
-        if '"' in row and row.count('"') % 2 and open_quote.search(row):
-            for _, more in islice(lines, _MAX_LINES_IN_CELL):
-                row += more
-                if row.count('"') % 2 == 0:
-                    break
-            if open_quote.search(row) or row.count('"') % 2:
-                raise DgxeError(
-                    f"{name}, line {number}: a quotation mark is never closed. Close or remove it"
-                )
-        if separator == " " and ("  " in row or "\t" in row or row[0] == " " or " " in row[-2:]):
-            row = " ".join(row.split()) + "\n"
-        yield number, row
-
-
-def _batches(rows: Iterable[tuple[int, str]]) -> Iterator[dict[int, str]]:
-    batch, size = {}, 0
-    for number, row in rows:
-        batch[number] = row
-        size += len(row)
-        if size > _BATCH_CHARACTERS:
-            yield batch
-            batch, size = {}, 0
-    if batch:
-        yield batch
-
-
-def _parse(rows: dict[int, str], separator: str, width: int, needed: list[int], name: str) -> pa.Table:
-    data = "".join(rows.values()).encode()
-    ragged = []
-
-    def note(row: Any) -> str:
-        ragged.append(row)
-        return "error"
-
-    try:
-        return pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(
-                column_names=[str(at) for at in range(width)], use_threads=False, block_size=len(data) + 1
-            ),
-            pyarrow.csv.ParseOptions(delimiter=separator, invalid_row_handler=note),
-            pyarrow.csv.ConvertOptions(
-                include_columns=[str(at) for at in needed],
-                column_types={str(at): pa.string() for at in needed},
-                null_values=MISSING,
-                strings_can_be_null=True,
-                check_utf8=False,
-            ),
-        )
-    except pa.ArrowInvalid as error:
-        if not ragged:
-            raise DgxeError(f"cannot read {name} as a table: {error}") from error
-        raise DgxeError(
-            f"{name}, line {list(rows)[ragged[0].number - 1]} has {ragged[0].actual_columns} fields but the "
-            f"header has {width}. Give every row one cell for each column, with NA where a value is missing"
-        ) from error

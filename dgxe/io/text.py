@@ -20,6 +20,8 @@ Lines = Iterator[tuple[int, str]]
 
 # The space stands for any run of spaces and tabs.
 SEPARATORS = ("\t", ",", ";", " ")
+_FILLER = " \t,;\x1a"
+_BLOCK = 1 << 18
 
 
 def shown(path: FilePath) -> str:
@@ -41,14 +43,14 @@ def open_text(path: FilePath) -> Iterator[TextIO]:
                     f"{name} is not a text file. Save a workbook as CSV; end a gzipped file's name in .gz"
                 )
             yield text
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, csv.Error, zlib.error) as error:
         cause = "there is no such file" if isinstance(error, FileNotFoundError) else redact(str(error))
         raise DgxeError(f"cannot read {name}: {cause}. Check the path, and that the file is whole") from error
 
 
 def split_fields(line: str, separator: str) -> list[str]:
     """One line's fields, without quotes or padding."""
-    line = " ".join(line.split()) if separator == " " else line.rstrip("\n")
+    line = " ".join(line.split()) if separator == " " else line
     if '"' in line:
         return [
             field.strip() for field in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
@@ -57,5 +59,10 @@ def split_fields(line: str, separator: str) -> list[str]:
 
 
 def numbered_lines(file: TextIO) -> Lines:
-    """The lines that hold something. Spreadsheets save an empty row as its separators."""
-    return ((number, line) for number, line in enumerate(file, 1) if line.lstrip(' \t\n,;"\x1a'))
+    """The lines that hold something, without their ends. Spreadsheets save an empty row as its separators."""
+    number = 0
+    while block := file.read(_BLOCK) + file.readline():  # several times as fast as line by line
+        for line in block.removesuffix("\n").split("\n"):
+            number += 1
+            if line.lstrip(_FILLER + '"') or line.replace('""', "").lstrip(_FILLER):
+                yield number, line

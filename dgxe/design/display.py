@@ -1,0 +1,65 @@
+"""A Design at a glance, in a terminal or a notebook."""
+
+import html
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dgxe.design.cohort import some
+from dgxe.design.columns import Column
+from dgxe.design.terms import Transform
+
+if TYPE_CHECKING:
+    from dgxe.design.matching import Design
+
+_HEADINGS = ("role", "column", "type", "missing")
+
+
+def as_text(design: "Design") -> str:
+    rows = [_HEADINGS, *_rows(design)]
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    lines = ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join([_title(design), *lines])
+
+
+def as_html(design: "Design") -> str:
+    def line(row: tuple[str, ...], tag: str) -> str:
+        cells = (f'<{tag} style="text-align:left">{html.escape(cell)}</{tag}>' for cell in row)
+        return f"<tr>{''.join(cells)}</tr>"
+
+    # The classes keep MathJax from reading a name with dollar signs as a formula.
+    return (
+        f'<table class="tex2jax_ignore mathjax_ignore"><caption>{_title(design)}</caption>'
+        f"<thead>{line(_HEADINGS, 'th')}</thead>"
+        f"<tbody>{''.join(line(row, 'td') for row in _rows(design))}</tbody></table>"
+    )
+
+
+def _title(design: "Design") -> str:
+    lists = {"keep": design.keep, "remove": design.remove}
+    notes = [f"{listed.count:,} IDs to {verb}" for verb, listed in lists.items() if listed is not None]
+    if design.has_predictions:
+        notes.append("with predictions")
+    return ", ".join([f"Design of {design.people.count:,} people", *notes])
+
+
+def _rows(design: "Design") -> list[tuple[str, ...]]:
+    roles = (
+        ("trait", design.traits, design.trait_transform),
+        ("exposure", design.exposures, design.exposure_transform),
+        ("interaction covariate", design.interaction_covariates, None),
+        ("covariate", design.covariates, None),
+    )
+    return [
+        (role, column.name, _kind(column, transform), f"{np.isnan(column.values).sum():,}")
+        for role, columns, transform in roles
+        for column in columns
+    ]
+
+
+def _kind(column: Column, transform: Transform | None) -> str:
+    if two := column.two_values():
+        return f"binary: {column.label(two[1])} against {column.label(two[0])}"
+    if column.levels:
+        return f"{len(column.levels)} categories: {some(column.levels, 3)}"
+    return f"numeric, {transform} transform" if transform else "numeric"

@@ -1,0 +1,276 @@
+import csv
+import hashlib
+from decimal import Decimal
+
+import fsspec
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dgxe
+from dgxe.cli.main import main
+from dgxe.errors import DgxeError
+from dgxe.io import delimited, flat_results
+from dgxe.io.export import export_results
+from dgxe.io.lazy import lazy_variable
+from tests.cohorts import as_dataset, draw_calls, draw_phenotypes, shuffled
+
+RNG = np.random.default_rng(0)
+CALLS = draw_calls(RNG, 30, 800, frequencies=(0.2, 0.8))
+CALLS[7] = 0
+PHENOTYPES = shuffled(draw_phenotypes(RNG, CALLS))
+LEADING = "trait chromosome base_pair_location variant_id effect_allele other_allele "
+LEADING += "effect_allele_frequency n status"
+
+
+def scan(traits=("bmi", "disease"), exposure="activity", **options):
+    design = dgxe.make_design(PHENOTYPES, traits=traits, exposure=exposure, covariates="age")
+    return dgxe.scan_variants(as_dataset(CALLS), design, progress=False, **options)
+
+
+@pytest.fixture(scope="module")
+def snps():
+    return scan().load()
+
+
+@pytest.fixture(scope="module")
+def genes():
+    design = dgxe.make_design(PHENOTYPES, traits=["bmi", "pc1"], exposure="activity")
+    table = pd.DataFrame(
+        {"gene_id": ["A", "none", "B"], "chromosome": ["1", "2", "1"], "start": [1, 1, 9000]}
+    )
+    return dgxe.scan_genes(as_dataset(CALLS), design, table.assign(end=table.start + 7000), progress=False)
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setattr(flat_results, "_READ_ROWS", 16)
+    monkeypatch.setattr(flat_results, "_BATCH_ROWS", 5)
+
+
+@pytest.fixture
+def exported(tmp_path):
+    def export(results, name="table.tsv", **options):
+        rows = export_results(results, tmp_path / name, overwrite=True, **options)
+        if name.endswith(".parquet"):
+            table = pd.read_parquet(tmp_path / name)
+        else:
+            table = pd.read_csv(tmp_path / name, sep="," if ".csv" in name else "\t")
+        assert len(table) == rows
+        return table
+
+    return export
+
+
+def assert_column(column, values):
+    np.testing.assert_allclose(column, np.ravel(values), rtol=1e-8)
+
+
+@pytest.mark.parametrize("name", ["table.tsv", "table.csv", "table.tsv.gz", "table.csv.gz", "table.parquet"])
+def test_one_row_for_each_variant_and_trait(name, snps, exported):
+    table = exported(snps, name)
+    assert list(table)[:9] == LEADING.split()
+    assert list(table.trait) == ["bmi", "disease"] * 30
+    assert list(table.variant_id) == list(np.repeat(snps.variant_id.values, 2))
+    assert list(table.status) == list(snps.status.values.ravel()) and table.status[14] == "monomorphic"
+    for term in ("marginal", "main", "interaction"):
+        assert_column(table[f"beta_{term}"], snps.beta.sel(terms=term))
+        assert_column(table[f"se_{term}"], snps.se.sel(terms=term))
+    for test in ("marginal", "interaction", "joint"):
+        assert_column(table[f"neg_log10_p_{test}"], snps.neg_log10_p.sel(tests=test))
+        assert_column(table[f"p_{test}"], 10 ** -snps.neg_log10_p.sel(tests=test))
+
+
+def test_corrections_two_step_columns_and_users_variables_pass_through(snps, exported):
+    adjusted = dgxe.adjust_pvalues(snps).assign(info=("variants", np.linspace(0, 1, 30)))
+    table = exported(adjusted)
+    assert_column(table.p_adjusted_joint, 10 ** -adjusted.neg_log10_p_adjusted.sel(tests="joint"))
+    assert list(table.significant_joint) == list(adjusted.significant.sel(tests="joint").values.ravel())
+    assert_column(table["info"], np.repeat(np.linspace(0, 1, 30), 2))
+    decided = dgxe.two_step(snps)
+    table = exported(decided)
+    assert_column(table.threshold, decided.threshold)
+    assert list(table.significant) == list(decided.significant.values.ravel()) and table.significant.any()
+
+
+def test_selections_of_results(snps, exported):
+    whole = exported(snps)
+    disease = whole[whole.trait == "disease"].reset_index(drop=True)
+    pd.testing.assert_frame_equal(exported(snps, trait="disease"), disease)
+    pd.testing.assert_frame_equal(exported(snps.sel(traits="disease")), disease)
+    pd.testing.assert_frame_equal(exported(snps.transpose("tests", "traits", ...).chunk(variants=7)), whole)
+    assert_column(exported(snps.sel(tests="joint"), max_p=1).p_joint, whole.p_joint.dropna())
+    assert list(exported(snps.isel(variants=[]))) == list(whole)
+
+
+@pytest.mark.parametrize("name", ["table.tsv", "table.parquet"])
+@pytest.mark.parametrize(("test", "max_p"), [(None, 0.3), ("marginal", 1e-3), ("joint", 1e-200)])
+def test_the_filter_on_p(name, test, max_p, snps, exported):
+    whole, kept = exported(snps, name), exported(snps, name, max_p=max_p, test=test)
+    expected = whole[whole[f"p_{test or 'interaction'}"] <= max_p]
+    assert list(kept) == list(whole)
+    assert list(kept.variant_id + kept.trait) == list(expected.variant_id + expected.trait)
+
+
+@given(st.lists(st.floats(0, 1e5), min_size=1, max_size=5))
+def test_p_values_of_any_size_are_written_truthfully(values):
+    values += [299.9, 308.5, 324.0, 2000.0]
+    for text, value in zip(delimited.p_values_as_text(np.array(values)).to_pylist(), values, strict=True):
+        assert float(-Decimal(text.decode()).log10()) == pytest.approx(value, abs=3e-6)
+
+
+def test_a_p_value_below_the_floats_is_never_zero(snps, exported, tmp_path):
+    extreme = snps.copy(deep=True)
+    extreme.neg_log10_p[0, 0] = 2000.5
+    row = exported(extreme, "table.parquet").iloc[0]
+    assert (row.p_joint, row.neg_log10_p_joint) == (5e-324, 2000.5)
+    for format in ("tsv", "gem", "gwas-ssf"):
+        exported(extreme, format=format, trait="bmi")
+        assert "3.16228e-2001" in (tmp_path / "table.tsv").read_text().splitlines()[1].split("\t")
+
+
+@pytest.mark.parametrize(("name", "separator"), [("table.tsv", "\t"), ("table.csv", ",")])
+def test_users_text_stays_text(name, separator, snps, exported, tmp_path):
+    formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =A1", '=HYPERLINK("x","y")', "\t=A1"]
+    plain = ["-", "-9", "a,b", 'say "a"', "a\tb", "two\nlines", "rs1;rs2", "Zürich"]
+    odd = snps.isel(variants=range(15), traits=[0]).assign_coords(traits=["=trait"])
+    odd["variant_id"] = ("variants", np.array(formulas + plain, object))
+    exported(odd, name)
+    with open(tmp_path / name, newline="", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file, delimiter=separator))
+    assert [row["variant_id"] for row in rows] == [f"'{text}" for text in formulas] + plain
+    assert rows[0]["trait"] == "'=trait"
+    assert list(exported(odd, "table.parquet").variant_id) == formulas + plain
+
+
+def test_genes_and_their_long_tables(genes, exported):
+    table = exported(genes)
+    assert list(table)[:8] == [
+        "trait",
+        "gene_id",
+        "chromosome",
+        "start",
+        "end",
+        "n_variants",
+        "n_components",
+        "status",
+    ]
+    assert list(table.gene_id) == ["A", "A", "none", "none", "B", "B"]
+    assert_column(table.p_omnibus, 10 ** -genes.neg_log10_p.sel(tests="omnibus"))
+    components = exported(genes, table="components")
+    assert (
+        list(components)[:3] == ["trait", "gene_id", "component"]
+        and len(components) == table.n_components.sum()
+    )
+    assert_column(components.p_main, 10 ** -genes.component_neg_log10_p.sel(component_tests="main"))
+    assert len(exported(genes, table="components", max_p=0.2)) == (components.p_interaction <= 0.2).sum()
+    loadings = exported(genes, table="loadings")
+    assert list(loadings.variant_id) == list(genes.loading_variant_id.values)
+    assert_column(loadings.loading, genes.loading)
+
+
+def test_gwas_ssf(snps, exported, tmp_path, caplog):
+    results = snps.copy(deep=True)
+    results.chromosome[-4:] = ["chrX", "XY", "chrM", "GL000192.1"]
+    results.effect_allele[1], results.effect_allele[2], results.variant_id[0] = "<DEL>", "at", "1:1000:A:G"
+    table = exported(results, "ssf.tsv.gz", format="gwas-ssf", trait="disease")
+    mandatory = "chromosome base_pair_location effect_allele other_allele beta standard_error "
+    mandatory += "effect_allele_frequency p_value"
+    assert list(table)[:8] == mandatory.split() and table[mandatory.split()].notna().all(axis=None)
+    assert list(table.chromosome[-4:]) == [1, 23, 23, 25] and table.effect_allele[1] == "AT"
+    assert pd.isna(table.rsid[0]) and table.rsid[1] == "rs2"
+    kept = results.drop_isel(variants=[1, 7, 29]).sel(
+        traits="disease", terms="interaction", tests="interaction"
+    )
+    assert_column(table.beta, kept.beta)
+    assert_column(table.standard_error, kept.se)
+    assert_column(table.p_value, 10**-kept.neg_log10_p)
+    assert "2 tested variants are left out" in caplog.text
+    metadata = yaml.safe_load((tmp_path / "ssf.tsv.gz-meta.yaml").read_text())
+    assert metadata["data_file_md5sum"] == hashlib.md5((tmp_path / "ssf.tsv.gz").read_bytes()).hexdigest()
+    assert metadata["samples"][0]["case_count"] == PHENOTYPES.disease.sum() and metadata["is_sorted"]
+    exported(results.isel(variants=slice(None, None, -1)), format="gwas-ssf", trait="bmi", test="marginal")
+    assert not yaml.safe_load((tmp_path / "table.tsv-meta.yaml").read_text())["is_sorted"]
+
+
+def test_gem_s_layout_with_several_exposures(exported):
+    results = scan("bmi", ["activity", "smoker"], inference="classic")
+    table, tested = exported(results, format="gem"), results.drop_isel(variants=7)
+    assert not any(name.startswith("robust") for name in table)
+    assert_column(table["SE_Beta_G-smoker"], tested.se.sel(terms="interaction:smoker"))
+    assert_column(
+        table["Cov_Beta_G_G-smoker"], tested.covariance.sel(terms="main", other_terms="interaction:smoker")
+    )
+    assert "Cov_Beta_G-activity_G-smoker" in table
+
+
+def test_gem_s_layout_reproduces_its_example(shared_data, exported):
+    folder = shared_data / "gem"
+    design = dgxe.make_design(folder / "example.pheno", traits="pheno2", exposure="cov1", covariates="cov3")
+    results = dgxe.scan_variants(
+        folder / "example.bed", design, inference="sandwich", adjust="linear", progress=False
+    )
+    ours, theirs = exported(results, format="gem"), pd.read_csv(folder / "my_example.out", sep="\t")
+    shared = [name for name in theirs if "pheno2" not in name]
+    assert [name for name in ours if name in shared] == shared
+    pd.testing.assert_frame_equal(ours[shared], theirs[shared], rtol=1e-4, atol=1e-5, check_dtype=False)
+
+
+def test_results_are_read_a_block_at_a_time_and_a_failure_leaves_no_file(snps, tmp_path):
+    sizes = []
+
+    def fetch(key):
+        sizes.append(len(values := snps.variables["beta"][key].values))
+        if len(sizes) == 3:
+            raise DgxeError("the store went away")
+        return values
+
+    with pytest.raises(DgxeError, match="went away"):
+        export_results(
+            snps.assign(beta=lazy_variable(snps.variables["beta"], np.dtype(float), fetch)), tmp_path / "a"
+        )
+    assert sizes == [8, 8, 8] and not list(tmp_path.iterdir())
+
+
+def test_from_a_store_to_a_url(snps, exported, tmp_path):
+    dgxe.save_results(snps, tmp_path / "snps.zarr")
+    export_results(tmp_path / "snps.zarr", "memory://exports/table.parquet", overwrite=True)
+    with fsspec.open("memory://exports/table.parquet") as file:
+        pd.testing.assert_frame_equal(pd.read_parquet(file), exported(snps, "table.parquet"))
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("a.tsv", {"format": "gem"}, "one trait. Choose from bmi, disease"),
+        ("a.tsv", {"format": "gwas-ssf", "trait": "bmi", "test": "joint"}, "no single effect"),
+        ("a.tsv", {"format": "xml"}, "not a format"),
+        ("a.tsv", {"trait": "height"}, "no trait 'height'"),
+        ("a.tsv", {"test": "levene", "max_p": 0.1}, "no 'levene' test"),
+        ("a.tsv", {"max_p": 8}, "above 0 and up to 1"),
+        ("a.tsv", {"table": "loadings"}, "no table of loadings"),
+        ("a.xlsx", {}, "would not hold what its name says"),
+        ("a.csv", {"format": "gem"}, "would not hold what its name says"),
+    ],
+)
+def test_mistakes(name, options, message, snps, tmp_path):
+    with pytest.raises(DgxeError, match=message):
+        export_results(snps, tmp_path / name, **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_command_replaces_a_file_only_when_told(snps, tmp_path):
+    dgxe.save_results(snps, tmp_path / "snps.zarr")
+    (tmp_path / "hits.csv").write_text("mine")
+    command = ["export", str(tmp_path / "snps.zarr"), "--out", str(tmp_path / "hits.csv"), "--max-p", "1e-3"]
+    assert CliRunner().invoke(main, command).exit_code == 2
+    assert (tmp_path / "hits.csv").read_text() == "mine"
+    assert (
+        CliRunner().invoke(main, [*command, "--test", "joint", "--trait", "bmi", "--overwrite"]).exit_code
+        == 0
+    )
+    assert list(pd.read_csv(tmp_path / "hits.csv").variant_id) == ["rs0", "rs1"]
