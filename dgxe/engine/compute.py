@@ -103,6 +103,6 @@ def _active_client() -> Any:
     if "distributed" not in sys.modules:  # then there is none, and importing it takes half a second
         return None
     try:
-        return sys.modules["distributed"].default_client()
+        return sys.modules["distributed"].Client.current()
     except ValueError:
         return None

@@ -1,5 +1,6 @@
 """The one graph that runs on threads and on a cluster: a task per block, and keys for what they share."""
 
+import threading
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -48,8 +49,13 @@ class _Common:
         return self
 
     def prepare_process(self) -> None:
-        if self.run in _prepared_runs:
-            return
+        with _preparing:
+            if self.run not in _prepared_runs:
+                self._check_process()
+                threadpool_limits(1)  # Dask's threads fill the cores; BLAS threads would only fight them
+                _prepared_runs.add(self.run)
+
+    def _check_process(self) -> None:
         if dgxe.__version__ != self.version:
             raise DgxeError(
                 f"A worker has dgxe version {dgxe.__version__} and this client has version {self.version}. "
@@ -57,11 +63,10 @@ class _Common:
             )
         if self.preflight:
             with_retries(self.preflight)
-        threadpool_limits(1)  # Dask's threads fill the cores; BLAS threads would only fight them
-        _prepared_runs.add(self.run)
 
 
 _prepared_runs: set[str] = set()
+_preparing = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False, repr=False)

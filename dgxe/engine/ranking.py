@@ -14,7 +14,7 @@ _ENTRY = np.dtype([("row", np.int64), ("negated", np.float64)])  # negated, as N
 
 
 def ranked(column: Any) -> Iterator[Batch]:
-    """Batches of (rows, values) of a 1-D array or DataArray: largest first, ties in row order, without NaN."""
+    """Batches of (rows, values) of a 1-D array or DataArray: largest first, ties in row order, no NaN."""
     with Ranking(column) as ranking:
         yield from ranking.batches(0)
 
@@ -50,7 +50,7 @@ class Ranking:
                 if unread[run] and (room := head_size - len(head)):
                     heads[run] = np.concatenate([head, self._read(unread[run][:room])])
                     unread[run] = unread[run][room:]
-            # Nothing unread comes before the last entry in hand of its own run, so the least of those is safe.
+            # Nothing unread comes before the last entry in hand of its run, so the least of those is safe.
             ends = [(head["negated"][-1], run) for run, head in enumerate(heads) if unread[run]]
             bound, bounding_run = min(ends, default=(np.inf, len(heads)))
             counts = [

@@ -54,7 +54,9 @@ def write_dataset(draft: Draft, dataset: xr.Dataset) -> None:
     for name, variable in dataset.variables.items():
         attrs = variable.attrs | ({"coordinates": labels} if labels and name in dataset.data_vars else {})
         rows = max(1, _CHUNK_VALUES // max(1, math.prod(variable.shape[1:])))
-        dtype = numpy_type(variable.dtype if isinstance(variable.dtype, np.dtype) else object)
+        if not isinstance(variable.dtype, np.dtype):  # a column from pandas
+            variable = variable.copy(data=variable.values)
+        dtype = numpy_type(variable.dtype)
         array = Array(str(name), tuple(map(str, variable.dims)), variable.shape, dtype, rows, attrs)
         draft.arrays.write(array.metadata_files(), scratch=draft.work)
         for number, block in enumerate(_row_blocks(variable, rows)):
