@@ -62,7 +62,7 @@ def _plain_codes(values: np.ndarray) -> list[float]:
     found, others = np.unique(values[coded]), values[~coded & ~np.isnan(values)]
     distinct = np.union1d(found, others)
     negative = distinct[distinct < 0]
-    if distinct.tolist() == [-1, 1]:
+    if distinct.tolist() in ([-1, 0], [-1, 1]):  # two groups
         return []
     # Codes are a few whole numbers, whereas a scale such as -3..3 runs unbroken into zero.
     scale = len(negative) > 1 and np.isin(np.arange(-len(negative), 1), distinct).all()

@@ -114,7 +114,7 @@ class Design:
                 add_sorted(listed.full_id())
         for predictions in self.predictions.values():
             digest.update(" ".join(predictions.chromosomes).encode())
-            digest.update(predictions.values.take(add_sorted(predictions.ids), axis=1))
+            digest.update(predictions.values.take(add_sorted(predictions.ids), axis=1).data)
         return digest.hexdigest()
 
     @property

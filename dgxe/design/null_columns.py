@@ -10,10 +10,10 @@ from dgxe.design.terms import Exposure
 from dgxe.stats.linear_algebra import sweep_gram
 from dgxe.stats.splines import curvature_basis
 
-# What the full model adds is held to one column for this many people: overall, and within the
-# exposure group that must estimate it. A binary trait's information is in its rarer outcome.
+# What the full model adds is held to one column for this many people: overall, and within the exposure
+# group that must estimate it. Each column shrinks the residuals, and so the sandwich variance, by its
+# share: 1 in 20 costs about 5%. A binary trait's information is in its rarer outcome.
 PEOPLE_PER_COLUMN = 20
-GROUP_PEOPLE_PER_COLUMN = 10
 EVENTS_PER_COLUMN = 5
 MAX_ADDED_COLUMNS = 250
 _PEOPLE_PER_KNOT = 500
@@ -73,7 +73,7 @@ def full_additions(
     """
     n = len(exposures[0].values)
     everyone = np.ones(n, dtype=bool)
-    room = min(_support(everyone, cases, PEOPLE_PER_COLUMN), MAX_ADDED_COLUMNS)
+    room = min(_support(everyone, cases), MAX_ADDED_COLUMNS)
     knots = min(_MAX_KNOTS, room * PEOPLE_PER_COLUMN // _PEOPLE_PER_KNOT)
     curvature = [
         Regressor(f"spline({exposure.name}){k}", exposure.name, values)
@@ -116,13 +116,13 @@ def _groups(regressor: Regressor, exposures: Sequence[Exposure]) -> list[np.ndar
     return [regressor.members, exposure.values == exposure.values.min()]
 
 
-def _support(group: np.ndarray, cases: np.ndarray | None, per_column: int = GROUP_PEOPLE_PER_COLUMN) -> int:
+def _support(group: np.ndarray, cases: np.ndarray | None) -> int:
     """How many columns these people can estimate."""
     size = int(np.count_nonzero(group))
     if cases is None:
-        return size // per_column
+        return size // PEOPLE_PER_COLUMN
     events = int(np.count_nonzero(group & cases))
-    return min(size // per_column, min(events, size - events) // EVENTS_PER_COLUMN)
+    return min(size // PEOPLE_PER_COLUMN, min(events, size - events) // EVENTS_PER_COLUMN)
 
 
 def _cells_filled(partner: Regressor, groups: Sequence[np.ndarray], cases: np.ndarray | None) -> bool:

@@ -36,6 +36,22 @@ class PValues:
 Columns = dict[str, np.ndarray | PValues]
 
 
+def with_p_values(name: str, values: np.ndarray) -> Columns:
+    """The column and, if it is of -log10 p, the p-values before it."""
+    if "neg_log10_p" not in name:
+        return {name: values}
+    return {name.replace("neg_log10_p", "p", 1): PValues(values.astype(float, copy=False)), name: values}
+
+
+@dataclass(frozen=True)
+class RowFilter:
+    """Two-step testing marks rows as significant outright, a correction for each test."""
+
+    test: str | None
+    max_p: float | None
+    significant: bool
+
+
 @dataclass(frozen=True)
 class FlatResults:
     """The variables along `dimension`, with one row for each of its entries and each trait."""
@@ -65,15 +81,12 @@ class FlatResults:
         known = dimension in self.results.coords or dimension in self.results.dims
         return [str(label) for label in np.atleast_1d(self.results[dimension].values)] if known else []
 
-    def batches(self, variables: list[str], test: str | None, max_p: float | None) -> Iterator[Columns]:
-        """Those rows whose p-value for `test` is at most `max_p`. There is always one batch."""
+    def batches(self, variables: list[str], wanted: RowFilter) -> Iterator[Columns]:
+        """The rows that are wanted. There is always one batch, so that an empty table has its header."""
         size, step = self.results.sizes[self.dimension], self._rows_to_read(variables)
         for start in range(0, max(size, 1), step):
             block = self.results.isel({self.dimension: slice(start, start + step)})
-            rows = np.arange(block.sizes[self.dimension] * self._n_traits)
-            if max_p is not None:
-                p = self._columns(block, "neg_log10_p")[f"neg_log10_p_{test}"]
-                rows = rows[np.asarray(p) >= -np.log10(max_p)]
+            rows = np.flatnonzero(self._passing(block, wanted))
             if start and not len(rows):
                 continue
             columns = self._trait_column(block)
@@ -119,6 +132,18 @@ class FlatResults:
         whole_chunks = max(_READ_ROWS // max(self._n_traits, 1) // chunk, 1) * chunk
         return max(min(whole_chunks, _MAX_READ_ROWS // max(self._n_traits, 1)), 1)
 
+    def _passing(self, block: xr.Dataset, wanted: RowFilter) -> np.ndarray:
+        def of_test(name: str) -> np.ndarray:
+            columns = self._columns(block, name)
+            return np.asarray(columns[name if name in columns else f"{name}_{wanted.test}"])
+
+        passing = np.ones(block.sizes[self.dimension] * self._n_traits, bool)
+        if wanted.max_p is not None:
+            passing &= of_test("neg_log10_p") >= -np.log10(wanted.max_p)
+        if wanted.significant:
+            passing &= of_test("significant")
+        return passing
+
     def _trait_column(self, block: xr.Dataset) -> Columns:
         traits = self.labels("traits") if self._by_trait else []
         return {"trait": np.tile(np.array(traits, object), block.sizes[self.dimension])} if traits else {}
@@ -134,9 +159,7 @@ class FlatResults:
         columns: Columns = {}
         for index in np.ndindex(*others.values()):
             column = "_".join([name, *(names[at] for names, at in zip(labels, index or (0,), strict=False))])
-            if "neg_log10_p" in name:
-                columns[column.replace("neg_log10_p", "p", 1)] = PValues(values[:, *index])
-            columns[column] = values[:, *index]
+            columns |= with_p_values(column, values[:, *index])
         return columns
 
     def _selected_label(self, name: str) -> list[list[str]]:

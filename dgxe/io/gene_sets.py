@@ -107,7 +107,7 @@ def _members(name: str, genes: FilePath | pd.DataFrame | None, types: list[str])
     if genes is None:
         raise DgxeError(
             f"{name} lists pathways by their genes' names. Say where those genes lie with a second gene "
-            "file: --gene-ranges, or genes= in Python"
+            "file: --pathway-genes, or genes= in Python"
         )
     table = genes if isinstance(genes, pd.DataFrame) else read_genes(genes, gene_types=types)
     if absent := [column for column in _COLUMNS[:4] if column not in table]:

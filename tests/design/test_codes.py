@@ -38,7 +38,7 @@ def test_negative_values_of_a_component_or_temperature_stay(values):
     assert len(cohort_of(coded(values, -1, -3, -7, -9), covariates="x").columns) == 200
 
 
-@pytest.mark.parametrize("values", [[-1, 1], range(-3, 4)])
+@pytest.mark.parametrize("values", [[-1, 0], [-1, 1], range(-3, 4)])
 def test_signed_scales_stay(values):
     assert len(cohort_of(coded(values), covariates="x").columns) == 200
 

@@ -69,7 +69,7 @@ def test_a_small_cohort_keeps_curvature_and_the_first_products(caplog):
 
 
 def test_a_small_exposure_group_limits_the_products():
-    table = with_components(people(5000), 10).assign(smoker=(np.arange(5000) < 45).astype(int))
+    table = with_components(people(5000), 10).assign(smoker=(np.arange(5000) < 85).astype(int))
     cohort = cohort_of(table, exposure="smoker", covariates=[f"pc{k}" for k in range(10)])
     assert cohort.null_matrix("full")[1][12:] == [f"pc{k} x smoker" for k in range(4)]
 

@@ -15,7 +15,7 @@ import dgxe
 from dgxe.cli.main import main
 from dgxe.errors import DgxeError
 from dgxe.io import delimited, flat_results
-from dgxe.io.export import export_results
+from dgxe.io.export import export_results, export_table
 from dgxe.io.lazy import lazy_variable
 from tests.cohorts import as_dataset, draw_calls, draw_phenotypes, shuffled
 
@@ -95,6 +95,24 @@ def test_corrections_two_step_columns_and_users_variables_pass_through(snps, exp
     table = exported(decided)
     assert_column(table.threshold, decided.threshold)
     assert list(table.significant) == list(decided.significant.values.ravel()) and table.significant.any()
+
+
+def test_only_significant_rows(snps, exported):
+    for results, test, column in (
+        (dgxe.adjust_pvalues(snps), "joint", "significant_joint"),
+        (dgxe.two_step(snps), None, "significant"),
+    ):
+        whole, kept = exported(results), exported(results, significant=True, test=test)
+        assert 0 < len(kept) < len(whole)
+        assert list(kept.variant_id) == list(whole.variant_id[whole[column]])
+
+
+def test_a_small_table_keeps_its_order_and_gains_p_values(tmp_path):
+    table = pd.DataFrame({"gene": ["=A", None], "neg_log10_p": [400.0, np.nan], "n": [3, 4]})
+    export_table(table, tmp_path / "loci.csv")
+    assert (tmp_path / "loci.csv").read_text() == "gene,p,neg_log10_p,n\n'=A,1e-400,400,3\nNA,NA,NA,4\n"
+    export_table(pd.DataFrame(columns=list(table)), tmp_path / "none.csv")
+    assert (tmp_path / "none.csv").read_text() == "gene,p,neg_log10_p,n\n"
 
 
 def test_selections_of_results(snps, exported):
@@ -253,6 +271,7 @@ def test_from_a_store_to_a_url(snps, exported, tmp_path):
         ("a.tsv", {"test": "levene", "max_p": 0.1}, "no 'levene' test"),
         ("a.tsv", {"max_p": 8}, "above 0 and up to 1"),
         ("a.tsv", {"table": "loadings"}, "no table of loadings"),
+        ("a.tsv", {"significant": True}, "adjust_pvalues or two_step first"),
         ("a.xlsx", {}, "would not hold what its name says"),
         ("a.csv", {"format": "gem"}, "would not hold what its name says"),
     ],

@@ -149,7 +149,7 @@ def test_pathways_gather_genes_across_chromosomes_by_any_name(write, caplog):
         ("genes.gtf", "# nothing\n", {}, "holds no genes"),
         ("symbols.txt", "ABC1\nPAR\n", {}, "no genes in a layout that is known"),
         ("glist", PLINK, {"gene_types": "lncRNA"}, "no gene types"),
-        ("paths.gmt", "path\tna\tABC1\n", {}, "--gene-ranges"),
+        ("paths.gmt", "path\tna\tABC1\n", {}, "--pathway-genes"),
     ],
 )
 def test_broken_files(name, content, options, message, write):
