@@ -7,22 +7,23 @@ from matplotlib.ticker import FuncFormatter
 
 from dgxe.errors import DgxeError
 from dgxe.plot import style
-from dgxe.plot.labels import label_points, variant_name
+from dgxe.plot.labels import LOCUS_MB, find_peaks, label_points, variant_name
 from dgxe.plot.skyline import check_tested
 from dgxe.plot.thinning import Cloud
 from dgxe.stats.thresholds import BIN_PLACES
 from dgxe.summary.reading import Family, Results, Rows
 from dgxe.summary.tables import describe
 
+_MOST_CANDIDATES = 2000
 _SCREENS = {"levene": "Levene", "quail": "QUAIL"}
 
 
 def two_step_bins(
-    results: xr.Dataset, trait: str | None = None, *, labels: int = 3, ax: Axes | None = None
+    results: xr.Dataset, trait: str | None = None, *, labels: int = 5, ax: Axes | None = None
 ) -> Axes:
     """Interaction p-values by rank in the screen, under each bin's threshold, from the results of `two_step`.
 
-    `trait` is the first by default, and `labels` the most hits to name.
+    `trait` is the first by default, and `labels` the most loci to name.
     """
     source = Results(results)
     bins = Bins(source, source.family(trait, "interaction"))
@@ -50,7 +51,7 @@ class Bins:
         np.maximum.at(self._last_rank, number, rank[ranked])
         self._threshold[number] = threshold[ranked]
 
-    def draw(self, ax: Axes | None, labels: int = 3) -> Axes:
+    def draw(self, ax: Axes | None, labels: int = 5) -> Axes:
         check_tested(self._results, self.family, self._cloud.count)
         ax, points = style.prepare(ax, style.WIDE), self._cloud.points()
         rank, y, hit = points["rank"], style.finite(points["y"]), points["hit"]
@@ -78,11 +79,18 @@ class Bins:
         style.legend_above(
             ax, [(marks, f"{hit.sum():,} significant"), (steps, "Threshold of the bin"), (line, "Bonferroni")]
         )
-        named = np.flatnonzero(hit)[np.argsort(-y[hit], kind="stable")[:labels]]
-        xy = np.column_stack([rank, y])
-        variants = describe(self._results, self.family, points["row"][named]).to_dict("records")
-        label_points(ax, xy[named], [variant_name(variant) for variant in variants], xy[hit])
+        self._label(ax, np.column_stack([rank, y])[hit], points["row"][hit], labels)
         return ax
+
+    def _label(self, ax: Axes, xy: np.ndarray, rows: np.ndarray, most: int) -> None:
+        """The strongest hit of each locus."""
+        best = np.argsort(-xy[:, 1], kind="stable")[:_MOST_CANDIDATES]
+        hits = describe(self._results, self.family, rows[best])
+        place = 1e6 * hits["chromosome"].factorize()[0] + hits["base_pair_location"].to_numpy() / 1e6
+        peaks = find_peaks(place, xy[best, 1], most, LOCUS_MB)
+        label_points(
+            ax, xy[best[peaks]], [variant_name(hit) for hit in hits.iloc[peaks].to_dict("records")], xy
+        )
 
 
 def _stretch(rank: np.ndarray) -> np.ndarray:

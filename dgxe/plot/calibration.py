@@ -5,12 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 import xarray as xr
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from scipy.special import betaincinv
 
 from dgxe.errors import DgxeError
 from dgxe.plot import style
-from dgxe.plot.skyline import check_tested, title
+from dgxe.plot.skyline import check_tested
 from dgxe.summary.quantiles import Quantiles
 from dgxe.summary.reading import Family, Results, Rows
 
@@ -60,31 +61,37 @@ class Calibration:
         groups = {name: group for name, group in zip(self._names(), self._groups, strict=True) if group.count}
         if len(groups) < 2:
             groups = {f"All {self._results.kind}": self._all}
-        entries, highest = [], 0.0
+        entries, corners = list[style.Entry](), []
         for number, (name, group) in enumerate(reversed(groups.items())):
             rank, observed = group.order_statistics()
-            observed = style.finite(observed)
-            marks = style.dots(ax, _expected(rank, group.count), observed, 3.2, **style.series(number))
-            entries.append((marks, f"{name} ({group.count:,}), λ = {group.inflation():.2f}"))
-            highest = max(highest, observed[0])
+            expected, observed = _expected(rank, group.count), style.finite(observed)
+            band, top = _band(ax, group.count, style.series(number)["color"])
+            marks = style.dots(ax, expected, observed, 3.2, **style.series(number))
+            entries.append(((band, marks), f"{name} ({group.count:,}), λ = {group.inflation():.2f}"))
+            corners.append((expected[0], max(observed[0], top)))
 
-        count = max(group.count for group in groups.values())
-        rank = np.unique(np.geomspace(1, count, 200).round())
-        lower, upper = (-np.log10(betaincinv(rank, count - rank + 1, share)) for share in (0.975, 0.025))
-        expected = _expected(rank, count)
-        band = ax.fill_between(expected, lower, upper, color=style.SHADE, linewidth=0, zorder=0)
-        line = ax.plot(expected, expected, color=style.INK, linewidth=0.7, zorder=1)[0]
-        entries.append(((band, line), "No effect, with 95% band"))
-
-        ax.set_xlim(0, 1.04 * expected[0])
+        widest, highest = np.max(corners, axis=0)
+        line = ax.plot(*[np.linspace(0, widest)] * 2, color=style.INK, linewidth=0.7, zorder=1)[0]
+        entries.append((line, "No effect (shaded: 95% range)"))
+        ax.set_xlim(0, 1.04 * widest)
         ax.set_xlabel(f"Expected {style.NEG_LOG10_P}", fontsize=style.FONT_SIZE)
-        style.p_axis(ax, max(highest, upper[0]), headroom=0.1 + 0.09 * len(entries), prefix="Observed ")
-        style.name_axes(ax, f"{title(self._results, self.family)}, λ = {self._all.inflation():.2f}")
-        style.legend(ax, entries, loc="upper left", markerscale=1.5, borderaxespad=0.2)
+        style.p_axis(ax, highest, headroom=0.05 + 0.09 * len(entries), prefix="Observed ")
+        style.name_axes(ax, f"{style.short(self.family.trait, 20)}: {self.family.test} test")
+        overall = f"All {self._results.kind}, λ = {self._all.inflation():.2f}" * (len(groups) > 1)
+        style.legend(ax, entries, overall, loc="upper left", markerscale=1.5, borderaxespad=0.2)
         return ax
 
     def _names(self) -> list[str]:
         return [f"MAF {100 * low:g}–{100 * high:g}%" for low, high in pairwise([0, *self._cuts, 0.5])]
+
+
+def _band(ax: Axes, count: int, colour: str) -> tuple[Artist, float]:
+    """The band and its highest point. The k-th smallest of n uniform p-values is Beta(k, n - k + 1)."""
+    rank = np.unique(np.geomspace(1, count, 200).round())
+    lower, upper = (-np.log10(betaincinv(rank, count - rank + 1, share)) for share in (0.975, 0.025))
+    return ax.fill_between(
+        _expected(rank, count), lower, upper, color=colour, alpha=0.14, linewidth=0, zorder=0
+    ), upper[0]
 
 
 def _expected(rank: np.ndarray, count: int) -> np.ndarray:

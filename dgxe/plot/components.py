@@ -1,6 +1,7 @@
 """A gene's loadings beside its single-variant p-values."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -31,8 +32,7 @@ def loadings(
         raise DgxeError("loadings draws two panels. Give ax=plt.subplots(2)[1], or leave it out.")
     chosen = sorted(chosen_components(fit, components, _MOST_COMPONENTS))
     if ax is None:
-        heights = panel_heights(len(chosen))
-        ax = style.new_axes((style.WIDE[0], sum(heights) + 1.3), nrows=2, height_ratios=heights)
+        ax = style.new_axes(**loadings_layout(fit, components))
     above, below = (style.prepare(panel, style.WIDE) for panel in ax)
     _draw_tests(above, fit)
     _draw_loadings(below, fit, chosen)
@@ -41,9 +41,10 @@ def loadings(
     return above, below
 
 
-def panel_heights(n_components: int) -> tuple[float, float]:
-    """In inches."""
-    return 1.6, max(0.8, 0.2 * n_components)
+def loadings_layout(fit: GeneFit, components: int | Sequence[int] | None = None) -> dict[str, Any]:
+    """The figure's size and grid, which grow with the components."""
+    heights = 1.6, max(0.8, 0.2 * len(chosen_components(fit, components, _MOST_COMPONENTS)))
+    return {"size": (style.WIDE[0], sum(heights) + 1.3), "nrows": 2, "height_ratios": heights}
 
 
 def chosen_components(fit: GeneFit, components: int | Sequence[int] | None, most: int) -> list[int]:

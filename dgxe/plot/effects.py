@@ -16,7 +16,6 @@ from dgxe.plot.components import chosen_components
 from dgxe.plot.labels import variant_name
 from dgxe.summary.reading import format_p
 
-_SIZE = (4.8, 3.6)
 _MOST_CURVES = 3
 _MOST_LEVELS = 8  # a numeric exposure with more values is drawn as a curve
 
@@ -33,7 +32,7 @@ def effect_curves(
         _check_variant(fit, "effect_curves takes what fit_gene or fit_variant returned")
         if components is not None:
             raise DgxeError("A variant has one curve. `components` is for genes.")
-    ax = style.prepare(ax, _SIZE)
+    ax = style.prepare(ax, style.MEDIUM)
     ax.axhline(0, color=style.INK, linewidth=0.6, zorder=0)
     if isinstance(fit, GeneFit):
         entries, unit = _gene_curves(ax, fit, components), "unit of score"
@@ -57,7 +56,7 @@ def trait_by_genotype(fit: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     Lines that are not parallel show an interaction on this scale.
     """
     _check_variant(fit, "trait_by_genotype takes what fit_variant returned")
-    ax, entries = style.prepare(ax, _SIZE), []
+    ax, entries = style.prepare(ax, style.MEDIUM), []
     margins = ndtri(0.5 + fit.attrs["confidence"] / 2) * fit["mean_se"].values
     for number, (stratum, shift) in enumerate(
         zip(fit["strata"].values, _shifts(fit.sizes["strata"]), strict=True)

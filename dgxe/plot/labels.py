@@ -11,6 +11,8 @@ from matplotlib.transforms import Bbox
 
 from dgxe.plot.style import INK, LITERAL, SMALL_FONT_SIZE, short, size_in_points
 
+LOCUS_MB = 0.5
+
 _HEIGHT, _GAP = SMALL_FONT_SIZE + 2, 3.5  # in points
 # From a point to its label's centre, in half widths and half heights, nearest first.
 _PLACES = (
@@ -33,6 +35,15 @@ def variant_name(variant: Mapping[Any, Any]) -> str:
     """Its ID, or its place if it has none."""
     known = variant["variant_id"] not in ("", ".")
     return variant["variant_id"] if known else f"{variant['chromosome']}:{variant['base_pair_location']}"
+
+
+def find_peaks(x: np.ndarray, y: np.ndarray, most: int, width: float) -> list[int]:
+    """The highest points that have no higher peak within `width`. `y` is NaN for those that cannot be peaks."""
+    peaks, left = list[int](), np.flatnonzero(~np.isnan(y))
+    while len(left) and len(peaks) < most:
+        peaks.append(left[y[left].argmax()])
+        left = left[np.abs(x[left] - x[peaks[-1]]) > width]
+    return peaks
 
 
 def label_points(ax: Axes, xy: np.ndarray, names: Sequence[str], obstacles: np.ndarray) -> None:

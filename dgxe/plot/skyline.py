@@ -9,12 +9,12 @@ from dgxe.errors import DgxeError
 from dgxe.io.contigs import canonical_contig
 from dgxe.plot import style
 from dgxe.plot.genome_axis import GenomeAxis
-from dgxe.plot.labels import label_points, variant_name
+from dgxe.plot.labels import LOCUS_MB, find_peaks, label_points, variant_name
 from dgxe.plot.thinning import Cloud, Points
-from dgxe.summary.reading import GENOME_WIDE_P, Family, Results, Rows, format_p
+from dgxe.summary.reading import GENOME_WIDE_P, Family, Results, Rows, format_p, format_threshold
 from dgxe.summary.tables import describe
 
-_PEAK_WIDTH = 0.01  # hits within this share of the axis get one label
+_PEAK_WIDTH = 0.01  # variants within this share of the axis, or in one locus, get one label
 
 
 def manhattan(
@@ -83,10 +83,17 @@ class Skyline:
 
         self._genome.draw(ax)
         style.p_axis(ax, max(y.max(), level), headroom=0.12)
-        style.name_axes(ax, title(self._results, self.family))
-        criterion = f"p ≤ {format_p(level)}" if self._threshold else self._results.criterion(self.family.test)
+        style.name_axes(
+            ax, f"{style.short(self.family.trait)}: {self.family.test} test of {self._results.kind}"
+        )
+        criterion = (
+            f"p ≤ {format_threshold(self._threshold)}"
+            if self._threshold
+            else self._results.criterion(self.family.test)
+        )
         style.legend_above(ax, [(marks, f"{hit.sum():,} significant ({criterion})"), (line, meaning)])
-        peaks = _peaks(x, np.where(hit, y, np.nan), labels, _PEAK_WIDTH * np.ptp(ax.get_xlim()))
+        width = max(_PEAK_WIDTH * np.ptp(ax.get_xlim()), LOCUS_MB) if self._results.kind == "variants" else 0
+        peaks = find_peaks(x, np.where(hit, y, np.nan), labels, width)
         xy = np.column_stack([x, y])
         label_points(
             ax, xy[peaks], self._names(points, peaks, loci), xy[y > 0.5 * y[peaks].min(initial=level)]
@@ -96,7 +103,7 @@ class Skyline:
     def _line(self) -> tuple[float, str]:
         if self._threshold or self._results.rule(self.family.test) == "genome_wide":
             level = -np.log10(self._threshold or GENOME_WIDE_P)
-            return level, f"p = {format_p(level)}"
+            return level, f"p = {format_threshold(10**-level)}"
         level = np.log10(self._cloud.count / self._results.alpha(self.family.test))
         return level, f"Bonferroni, p = {format_p(level)}"
 
@@ -111,10 +118,6 @@ class Skyline:
         return [genes.get(_place(variant)) or variant_name(variant) for variant in table.to_dict("records")]
 
 
-def title(results: Results, family: Family) -> str:
-    return f"{style.short(family.trait)}: {family.test} test of {results.kind}"
-
-
 def check_tested(results: Results, family: Family, count: int) -> None:
     if not count:
         raise DgxeError(
@@ -125,12 +128,3 @@ def check_tested(results: Results, family: Family, count: int) -> None:
 
 def _place(variant: dict) -> tuple[str, int]:
     return canonical_contig(variant["chromosome"]), variant["base_pair_location"]
-
-
-def _peaks(x: np.ndarray, y: np.ndarray, most: int, width: float) -> list[int]:
-    """The highest points with no higher one named nearby. `y` is NaN for those that cannot be peaks."""
-    peaks, left = list[int](), np.flatnonzero(~np.isnan(y))
-    while len(left) and len(peaks) < most:
-        peaks.append(left[y[left].argmax()])
-        left = left[np.abs(x[left] - x[peaks[-1]]) > width]
-    return peaks

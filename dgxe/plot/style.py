@@ -15,10 +15,10 @@ COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, "black")
 MARKERS = "os^Dv<>"
 DASHES = ("-", "--", "-.", ":")
 BACKDROP = ("#3B5B7A", "#9DB4C8")
-INK, SHADE = "#444444", "#E3E3E3"
+INK = "#444444"
 
-# Sizes in inches, for one and two columns of a journal.
-NARROW, WIDE = (4.0, 3.6), (7.2, 3.2)
+# Sizes in inches, for one to two columns of a journal.
+NARROW, MEDIUM, WIDE = (3.6, 3.4), (4.8, 3.6), (7.2, 3.2)
 FONT_SIZE, SMALL_FONT_SIZE = 9, 8
 # Names come from users' files, and may hold $ or _.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}

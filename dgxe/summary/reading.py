@@ -68,7 +68,7 @@ class Results:
     def criterion(self, test: str) -> str:
         """`rule` in words."""
         if self.rule(test) == "genome_wide":
-            return f"p ≤ {format_p(-np.log10(GENOME_WIDE_P))}"
+            return f"p ≤ {format_threshold(GENOME_WIDE_P)}"
         method = self.dataset.attrs.get(self.rule(test), {}).get("method")
         names = {
             "bonferroni": "Bonferroni",
@@ -143,6 +143,10 @@ def runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values[starts], np.diff(starts, append=len(values))
 
 
+def format_threshold(p: float) -> str:
+    return f"{p:g}" if p > 1e-3 else format_p(-np.log10(p)).replace(".0×", "×")
+
+
 def format_p(neg_log10_p: Any) -> str:
     """Such as 0.032 or 4.1×10⁻⁹, also far below the smallest float."""
     if not np.isfinite(neg_log10_p):
@@ -152,4 +156,4 @@ def format_p(neg_log10_p: Any) -> str:
     whole = int(neg_log10_p)
     mantissa, exponent = f"{10 ** (whole - neg_log10_p):.1e}".split("e")
     power = str(int(exponent) - whole).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
-    return f"{mantissa.removesuffix('.0')}×10{power}"
+    return f"{mantissa}×10{power}"

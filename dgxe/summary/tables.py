@@ -37,7 +37,7 @@ def top_hits(
 
 
 def summarize(results: xr.Dataset) -> pd.DataFrame:
-    """For each trait and test: rows `tested`, genomic `inflation`, `smallest_p`, and how many are `significant`.
+    """For each trait and test: rows `tested`, genomic `inflation`, how many are `significant`, and the `strongest`.
 
     `criterion` says what significant means, as in `top_hits`. A test that applies to no row is left out.
     """
@@ -52,44 +52,42 @@ class Top:
 
     def __init__(self, family: Family, n: int) -> None:
         self.family, self._n = family, n
-        self.rows, self._values = np.empty(0, int), np.empty(0)
+        self.rows, self.values = np.empty(0, int), np.empty(0)
 
     def add(self, rows: Rows) -> None:
         values = rows.column("neg_log10_p", self.family)
-        enters = values > (self._values[-1] if len(self._values) == self._n else -np.inf)
-        numbers, values = np.append(self.rows, rows.numbers[enters]), np.append(self._values, values[enters])
+        enters = values > (self.values[-1] if len(self.values) == self._n else -np.inf)
+        numbers, values = np.append(self.rows, rows.numbers[enters]), np.append(self.values, values[enters])
         best = np.argsort(-values, kind="stable")[: self._n]
-        self.rows, self._values = numbers[best], values[best]
+        self.rows, self.values = numbers[best], values[best]
 
 
 class Tally:
     def __init__(self, family: Family) -> None:
-        self.family, self.quantiles, self.n_significant = family, Quantiles(), 0
+        self.family, self.quantiles, self.top, self.n_significant = family, Quantiles(), Top(family, 1), 0
 
     def add(self, rows: Rows) -> None:
         self.quantiles.add(rows.column("neg_log10_p", self.family))
-        self.n_significant += np.count_nonzero(rows.significant(self.family))
+        self.top.add(rows)
+        self.n_significant += int(np.count_nonzero(rows.significant(self.family)))
 
 
 def tally_table(results: Results, tallies: Sequence[Tally]) -> pd.DataFrame:
-    columns = [
-        "trait",
-        "test",
-        "tested",
-        "inflation",
-        "smallest_p",
-        "largest_neg_log10_p",
-        "significant",
-        "criterion",
-    ]
-    records = []
-    for tally in tallies:
-        trait, test, quantiles = tally.family.trait, tally.family.test, tally.quantiles
-        if quantiles.count:
-            largest = quantiles.order_statistics()[1][0]
-            calibration = (quantiles.count, quantiles.inflation(), 10**-largest, largest)
-            records.append((trait, test, *calibration, tally.n_significant, results.criterion(test)))
-    return pd.DataFrame(records, columns=columns).set_index(["trait", "test"])
+    tallies = [tally for tally in tallies if tally.quantiles.count]
+    strength = np.array([tally.top.values[0] for tally in tallies])
+    names = results.dataset.variables["gene_id" if results.kind == "genes" else "variant_id"]
+    columns = {
+        "trait": [tally.family.trait for tally in tallies],
+        "test": [tally.family.test for tally in tallies],
+        "tested": [tally.quantiles.count for tally in tallies],
+        "inflation": [tally.quantiles.inflation() for tally in tallies],
+        "significant": [tally.n_significant for tally in tallies],
+        "criterion": [results.criterion(tally.family.test) for tally in tallies],
+        "strongest": [names[tally.top.rows[0]].values.item() for tally in tallies],
+        "p": 10**-strength,
+        "neg_log10_p": strength,
+    }
+    return pd.DataFrame(columns).set_index(["trait", "test"])
 
 
 def describe(results: Results, family: Family, numbers: np.ndarray) -> pd.DataFrame:

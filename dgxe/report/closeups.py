@@ -1,0 +1,32 @@
+"""One gene's or one variant's own section. Nothing per person is taken from its fit."""
+
+from dataclasses import dataclass
+
+import xarray as xr
+
+from dgxe.genes import GeneFit
+from dgxe.plot import effect_curves, loadings, trait_by_genotype
+from dgxe.plot.components import loadings_layout
+from dgxe.plot.labels import variant_name
+from dgxe.plot.style import short
+from dgxe.report import tables
+from dgxe.report.images import Image, render
+
+_HALF_PAGE = (4.2, 3.4)
+
+
+@dataclass(frozen=True)
+class Closeup:
+    trait: str
+    name: str
+    images: dict[str, Image]
+    tests: tables.Table
+
+
+def closeup(fit: GeneFit | xr.Dataset) -> Closeup:
+    images = {"curves": render(lambda ax: effect_curves(fit, ax=ax), _HALF_PAGE)}
+    if isinstance(fit, GeneFit):
+        images["loadings"] = render(lambda ax: loadings(fit, ax=ax), **loadings_layout(fit))
+        return Closeup(fit.attrs["trait"], fit.attrs["gene_id"], images, tables.tests(fit.tests))
+    images["means"] = render(lambda ax: trait_by_genotype(fit, ax=ax), _HALF_PAGE)
+    return Closeup(fit.attrs["trait"], short(variant_name(fit.attrs)), images, tables.tests(fit))

@@ -1,0 +1,167 @@
+"""Who was analysed and with what model, from the results' attributes."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dgxe.design.cohort import some
+from dgxe.report.tables import Table
+from dgxe.summary.reading import Results
+
+TRANSFORMS = {"rint": "rank-inverse-normal transformed", "log": "log-transformed"}
+_MOST_NAMES = 60
+_SPLINE_COLUMN = re.compile(r"(spline\(.*\)|basis)\d+", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Record:
+    """What a scan recorded about these traits. `study` names it within a meta-analysis."""
+
+    kind: str
+    traits: list[str]
+    design: dict[str, Any]
+    options: dict[str, Any]
+    cohorts: list[dict[str, Any]]
+    study: str = ""
+
+    @classmethod
+    def of(cls, kind: str, attrs: dict[Any, Any], traits: list[str]) -> "Record":
+        cohorts = [
+            cohort | {"traits": kept}
+            for cohort in attrs["cohorts"]
+            if (kept := [trait for trait in cohort["traits"] if trait in traits])
+        ]
+        return cls(kind, traits, attrs["design"], attrs["options"], cohorts, attrs.get("name", ""))
+
+    @property
+    def binary(self) -> list[bool]:
+        kinds = dict(zip(self.design["traits"], self.design["binary"], strict=True))
+        return [kinds[trait] for trait in self.traits]
+
+
+def record_of(scan: Results) -> Record | None:
+    """None if the attributes were lost, as some xarray operations lose them."""
+    attrs = scan.dataset.attrs
+    return (
+        Record.of(scan.kind, attrs, scan.traits) if {"design", "options", "cohorts"} <= attrs.keys() else None
+    )
+
+
+def title(scans: list[Results], traits: list[str]) -> str:
+    records = filter(None, map(record_of, scans))
+    return subject(
+        list(dict.fromkeys(name for record in records for name in record.design["exposures"])), traits
+    )
+
+
+def subject(exposures: list[str], traits: list[str]) -> str:
+    about = listed(traits) if len(traits) <= 4 else f"{len(traits):,} traits"
+    return f"interactions with {listed(exposures)} in {about}" if exposures else f"effects on {about}"
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def people(scans: list[Results]) -> Table | None:
+    """Both scans of a study have the same people, and then share their rows."""
+    rows = dict[tuple[str, ...], None]()
+    for record in _scanned(scans):
+        for cohort in record.cohorts:
+            cases = "".join(f"{coding['n_cases']:,}" for coding in cohort["codings"].values())
+            losses = "; ".join(f"{count:,} {reason}" for reason, count in cohort["dropped"].items())
+            counts = (f"{cohort[name]:,}" for name in ("n_not_genotyped", "n_genotyped", "n"))
+            rows[record.study, some(cohort["traits"], _MOST_NAMES), losses or "nobody", *counts, cases] = None
+    if not rows:
+        return None
+    headings = (
+        "Study",
+        "Traits",
+        "Genotyped but left out",
+        "Not genotyped",
+        "Genotyped",
+        "Analysed",
+        "Cases",
+    )
+    columns = list(zip(headings, zip(*rows, strict=True), strict=True))
+    return Table(
+        *({heading: cells for heading, cells in part if any(cells)} for part in (columns[:3], columns[3:]))
+    )
+
+
+def models(scans: list[Results]) -> list[tuple[str, list[str]]]:
+    """Headings, each with its distinct descriptions."""
+    described: dict[str, dict[str, None]] = {}
+    for record in _scanned(scans):
+        for heading, text in (*_columns(record), *_fitted(record)):
+            described.setdefault(heading, {})[f"{record.study}: " * bool(record.study) + text] = None
+    return [(heading, list(texts)) for heading, texts in described.items()]
+
+
+def _scanned(scans: list[Results]) -> Iterator[Record]:
+    """The scans of genotypes, which for a meta-analysis are its studies."""
+    for scan in scans:
+        if meta := scan.dataset.attrs.get("meta"):
+            studies = (study for study in meta["studies"] if "covariates" in study["design"])
+            yield from (Record.of(scan.kind, study, study["design"]["traits"]) for study in studies)
+        elif record := record_of(scan):
+            yield record
+
+
+def _columns(record: Record) -> Iterator[tuple[str, str]]:
+    design = record.design
+    if quantitative := [trait for trait in record.traits if trait not in design["codings"]]:
+        transform = design["trait_transform"]
+        yield (
+            "Quantitative traits",
+            some(quantitative, _MOST_NAMES) + (f" ({TRANSFORMS[transform]})" if transform else ""),
+        )
+    for trait, coding in design["codings"].items():
+        if trait in record.traits:
+            yield "Binary traits", f"{trait}: “{coding['case']}” is a case, “{coding['control']}” a control"
+    for heading, role in {
+        "Exposures": "exposures",
+        "Interaction covariates": "interaction_covariates",
+    }.items():
+        for name in design[role]:
+            origins = [cohort["origins"][name] for cohort in record.cohorts if name in cohort["origins"]]
+            yield heading, f"{name} (main effects are those at {_origins(origins)})" if origins else name
+    if transform := design["exposure_transform"]:
+        yield "Exposures", f"Continuous exposures are {TRANSFORMS[transform]}"
+    yield "Covariates", some(design["covariates"], _MOST_NAMES) or "none"
+    if design["predictions"]:
+        yield "Offset", "leave-one-chromosome-out predictions"
+
+
+def _fitted(record: Record) -> Iterator[tuple[str, str]]:
+    """Cohorts are told apart only where they differ."""
+    nulls = [_null_columns(cohort["null_columns"]) for cohort in record.cohorts]
+    for cohort, null in zip(record.cohorts, nulls, strict=True):
+        traits = f"{some(cohort['traits'])}: "
+        for name, level in cohort["baselines"].items():
+            yield "Baseline levels", f"{name}: “{level}”"
+        if cohort["dropped_columns"]:
+            yield "Dropped as constant or collinear", traits + some(cohort["dropped_columns"], _MOST_NAMES)
+        yield f"Null model for {record.kind}", traits * (len(set(nulls)) > 1) + null
+
+
+def _null_columns(names: list[str]) -> str:
+    """A spline's columns are counted, not listed. A gene scan's `basis` is the spline of the exposure's rank."""
+    splines = Counter(match[1] for name in names if (match := _SPLINE_COLUMN.fullmatch(name)))
+    counted = [
+        f"{'spline(exposure rank)' if name == 'basis' else name} with {count} df"
+        for name, count in splines.items()
+    ]
+    return ", ".join(
+        [some([name for name in names if not _SPLINE_COLUMN.fullmatch(name)], _MOST_NAMES), *counted]
+    )
+
+
+def _origins(origins: list[Any]) -> str:
+    if isinstance(origins[0], str):
+        return " or ".join(f"“{level}”" for level in dict.fromkeys(origins))
+    return " to ".join(
+        dict.fromkeys(f"{round(value, 9) + 0.0:.4g}" for value in (min(origins), max(origins)))
+    )

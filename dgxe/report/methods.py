@@ -1,0 +1,181 @@
+"""A methods paragraph, made from the options that the results record."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from dgxe.report.cohorts import TRANSFORMS, Record, listed, record_of, subject
+from dgxe.summary.reading import GENOME_WIDE_P, Results, format_threshold
+
+_REFERENCES = {
+    "Sa et al. 2016": "Sa et al. (2016). A nonlinear model for gene-based gene-environment interaction.",
+    "Sun 2023": "Sun K (2023). Combination of quantile integral linear model with two-step method to improve "
+    "the power of genome-wide interaction scans. Master's thesis, University of Southern California.",
+}
+# Each filter's value when it is off, and its wording.
+_FILTERS = {
+    "maf": (0, "a minor allele frequency of at least {:g}"),
+    "mac": (0, "at least {:,g} minor alleles"),
+    "geno": (1, "a missing-call rate of at most {:g}"),
+    "hwe": (0, "a Hardy-Weinberg p-value of at least {:g}"),
+    "info": (0, "an imputation quality of at least {:g}"),
+}
+_QUANTITATIVE_TESTS = {
+    "robust": "tests with sandwich variances, which for p < 0.01 were floored by a pooled variance",
+    "sandwich": "tests with sandwich variances",
+    "classic": "least-squares t and F tests",
+}
+_BINARY_TESTS = {
+    "robust": "score tests with a saddlepoint approximation of the tail, and Firth's estimates for hits",
+    "sandwich": "score tests with sandwich variances",
+    "classic": "score tests with model-based variances",
+}
+_GENE_TESTS = {
+    "robust": "sandwich score tests with a guarded variance",
+    "sandwich": "sandwich score tests",
+    "classic": "likelihood-ratio tests, with splines chosen by BIC",
+}
+_LEVENE = {
+    "deviation": "as a regression of absolute deviations on dosage",
+    "mean": "centred on group means",
+    "median": "centred on group medians",
+}
+_META = {
+    "inverse-variance": "fixed-effect inverse-variance meta-analysis of the main and interaction terms",
+    "robust": "fixed-effect meta-analysis of the main and interaction terms, in dgxe's robust form",
+    "fisher": "Fisher's method",
+}
+_SCREENS = {"marginal": "marginal association", "levene": "Levene's test", "quail": "the QUAIL test"}
+_THRESHOLDS = {
+    "subset": "those with a screening p-value of at most {screen_alpha:g} shared α equally",
+    "weighted": "bins of 5, 10, 20, … ranks received a half, a quarter, an eighth, … of α",
+    "expectation": "bins of expected screening p-values received a half, a quarter, an eighth, … of α, which "
+    "their effective tests shared",
+    "blended": "nine tenths of α were shared equally by all, and one tenth in halving parts by bins of 5, 10, "
+    "20, … ranks",
+}
+_CORRECTIONS = {
+    "bonferroni": "family-wise error rate was held at {alpha:g} by Bonferroni's correction",
+    "holm": "family-wise error rate was held at {alpha:g} by Holm's method",
+    "fdr_bh": "false discovery rate was held at {alpha:g} by Benjamini and Hochberg's method",
+    "fdr_by": "false discovery rate was held at {alpha:g} by Benjamini and Yekutieli's method",
+}
+
+
+def paragraph(scans: list[Results], loci: pd.DataFrame | None) -> str:
+    """Sentences that two scans share stand once."""
+    sentences: list[str] = []
+    for scan in scans:
+        record = record_of(scan)
+        if record and (meta := scan.dataset.attrs.get("meta")):
+            sentences += _subject(record)
+            method, count = _META[meta["method"]], len(meta["studies"])
+            sentences.append(f"Results for {scan.kind} from {count} studies were combined by {method}")
+        elif record:
+            sentences += [*_subject(record), *_model(record)]
+            sentences += _variants(record) if scan.kind == "variants" else _genes(record)
+        sentences += _decisions(scan, any(record.binary) if record else False)
+        if scan.kind == "variants" and loci is not None and len(loci):
+            sentences.append(_clumping(loci.attrs))
+    versions = sorted({scan.dataset.attrs.get("dgxe_version", "") for scan in scans})
+    sentences.append(f"Analyses used dgxe {listed(versions)}".strip())
+    return " ".join(f"{sentence}." for sentence in dict.fromkeys(sentences))
+
+
+def references(text: str) -> list[str]:
+    return [reference for citation, reference in _REFERENCES.items() if citation in text]
+
+
+def _subject(record: Record) -> Iterator[str]:
+    design, sizes = record.design, sorted(cohort["n"] for cohort in record.cohorts)
+    people = " to ".join(f"{size:,}" for size in dict.fromkeys(sizes[:1] + sizes[-1:]))
+    among = f", among {people} people with genotypes and complete data" * bool(sizes)
+    yield f"We tested for genetic {subject(design['exposures'], record.traits)}{among}"
+    if design["trait_transform"] and not all(record.binary):
+        yield f"Quantitative traits were {TRANSFORMS[design['trait_transform']]}"
+    if design["exposure_transform"]:
+        yield f"Continuous exposures were {TRANSFORMS[design['exposure_transform']]}"
+
+
+def _model(record: Record) -> Iterator[str]:
+    """What was fitted, which in a small cohort is less than what was asked for."""
+    design, cohorts = record.design, record.cohorts
+    exposures, columns = design["exposures"], {name for cohort in cohorts for name in cohort["null_columns"]}
+    others = [*design["interaction_covariates"], *design["covariates"]]
+    terms = exposures + [
+        name for name in others if any(name not in each["dropped_columns"] for each in cohorts)
+    ]
+    terms += [f"a spline of {name}" for name in exposures if f"spline({name})1" in columns]
+    if crossed := [name for name in exposures if any(f" x {name}" in column for column in columns)]:
+        terms.append(f"products of covariates with {listed(crossed)}")
+    links = ["linear"] * (not all(record.binary)) + ["logistic"] * any(record.binary)
+    yield f"The {listed(links)} null model{'s' * (len(record.traits) > 1)} held {listed(terms) or 'an intercept'}"
+    if adjusted := design["interaction_covariates"]:
+        yield f"Genetic interactions with {listed(adjusted)} were adjusted for but not tested"
+    if design["predictions"]:
+        yield "Leave-one-chromosome-out polygenic predictions entered as an offset"
+
+
+def _variants(record: Record) -> Iterator[str]:
+    options = record.options
+    yield f"Single variants{_filters(options)} were coded additively, with missing calls set to their mean"
+    if not all(record.binary):
+        yield f"Quantitative traits had {_QUANTITATIVE_TESTS[options['inference']]}"
+        names = {"levene": f"Levene's test ({_LEVENE[options['levene']]})", "quail": "QUAIL's rank score"}
+        if options["screens"]:
+            yield f"Effects on their variance were tested with {listed([names[s] for s in options['screens']])}"
+    if any(record.binary):
+        yield f"Binary traits had {_BINARY_TESTS[options['inference']]}"
+    if options["nonlinear"]:
+        yield "Nonlinear interactions were tested with a spline of the exposure"
+
+
+def _genes(record: Record) -> Iterator[str]:
+    options = record.options
+    flank = f", with {options['flank']:,} bp added on each side," * bool(options["flank"])
+    yield f"Genes{flank} were tested if they held {options['min_variants']} or more variants{_filters(options)}"
+    if options["components"] == "variants":
+        yield "Each of these variants entered the gene's model, with a linear interaction"
+        return
+    yield (
+        f"The {'sparse ' * (options['components'] == 'sparse')}principal components that explain "
+        f"{100 * options['variance']:g}% of a gene's variance (at most {options['max_components']}) entered a "
+        "varying-coefficient model, in which each one's effect is a function of the exposure (Sa et al. 2016)"
+    )
+    yield f"Genes had {_GENE_TESTS[options['inference']]}"
+    yield "They were ranked by the Cauchy combination (omnibus) of the linear and the general interaction test"
+
+
+def _decisions(scan: Results, any_binary: bool) -> Iterator[str]:
+    rule = scan.rule(scan.family().test)
+    options = scan.dataset.attrs.get(rule)
+    if rule == "genome_wide":
+        yield f"Variants with p ≤ {format_threshold(GENOME_WIDE_P)} were called significant"
+    elif options and rule == "correction":
+        held = _CORRECTIONS[options["method"]].format(**options)
+        yield f"For each trait and test of {scan.kind}, the {held}"
+    elif options:
+        aside = " (for binary traits, by marginal association)" * (
+            any_binary and options["screen"] != "marginal"
+        )
+        yield (
+            "Interactions were tested in two steps (Sun 2023), holding each trait's family-wise error rate at "
+            f"α = {options['alpha']:g}: variants were ranked by {_SCREENS[options['screen']]}{aside}, and "
+            + _THRESHOLDS[options["method"]].format(**options)
+        )
+
+
+def _clumping(options: dict[Any, Any]) -> str:
+    hits = (
+        f"Variants with p ≤ {format_threshold(options['p'])}" if options.get("p") else "Significant variants"
+    )
+    if "kb" not in options:
+        return f"{hits} were clumped into loci"
+    linked = f", and had r² ≥ {options['r2']:g} with it" * bool(options["r2"])
+    return f"{hits} joined the locus of a stronger one if they lay within {options['kb']:,g} kb of it{linked}"
+
+
+def _filters(options: dict[str, Any]) -> str:
+    active = [text.format(options[name]) for name, (off, text) in _FILTERS.items() if options[name] != off]
+    return f" with {listed(active)}" * bool(active)

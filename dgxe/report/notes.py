@@ -1,0 +1,52 @@
+"""What a reader should know before trusting the results."""
+
+from collections.abc import Iterator, Sequence
+
+from dgxe.report.findings import Findings
+from dgxe.summary.reading import Results
+
+# Why a row was not tested, by its status.
+REASONS = {
+    "all_missing": "with no calls",
+    "monomorphic": "that do not vary",
+    "high_missing": "with too many missing calls",
+    "low_mac": "with too few minor alleles",
+    "low_maf": "below the frequency filter",
+    "failed_hwe": "out of Hardy-Weinberg equilibrium",
+    "low_quality": "poorly imputed",
+    "few_exposed": "with too few minor alleles in an exposure group",
+    "collinear": "that the null model explains",
+    "no_variants": "with no variants",
+    "too_few_variants": "with too few variants that pass the filters",
+    "too_many_variants": "with too many variants",
+    "too_few_samples": "with too few people",
+    "not_converged": "whose fit did not converge",
+    "failed": "whose fit failed",
+}
+
+# With fewer tests, chance and LD alone often give such a lambda.
+_HIGH_INFLATION, _FEWEST_TO_JUDGE = 1.1, 10_000
+_RISKS = {
+    ("inference", "classic"): "Classic tests assume normal errors of equal variance. If a trait's variance "
+    "depends on the exposure, their interaction p-values can be far too small.",
+    ("inference", "sandwich"): "Sandwich tests without the tail guard can give p-values that are too small "
+    "when few carriers are exposed and the trait is skewed.",
+    ("adjust", "linear"): "The null model has no products of covariates with the exposure, so confounding "
+    "through them can show as interaction.",
+}
+
+
+def cautions(scans: list[Results], findings: Sequence[Findings]) -> Iterator[str]:
+    chosen = [scan.dataset.attrs.get("options", {}) for scan in scans if "interaction" in scan.tests]
+    for (name, value), risk in _RISKS.items():
+        if any(options.get(name) == value for options in chosen):
+            yield risk
+    for found in findings:
+        trait, test, tested = found.family.trait, found.family.test, found.count("tested")
+        if not tested:
+            yield f"None of the {found.kind} could be tested for {trait}."
+        elif test != "marginal" and tested >= _FEWEST_TO_JUDGE and found.inflation > _HIGH_INFLATION:
+            yield (
+                f"The {test} test of {found.kind} is inflated for {trait} (λ = {found.inflation:.2f}). Check "
+                "for relatives, population structure and the trait's scale before trusting its hits."
+            )

@@ -1,0 +1,136 @@
+"""The report's tables, as plain text in cells. The template escapes it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from dgxe.plot.style import short
+from dgxe.summary.reading import format_p
+
+_ABSENT = "–"
+
+
+@dataclass(frozen=True)
+class Table:
+    """`text` and then `numbers` hold columns by their heading. Rows that are `marked` stand out."""
+
+    text: dict[str, Iterable[str]]
+    numbers: dict[str, Iterable[str]] = field(default_factory=dict)
+    marked: Sequence[bool] = ()
+
+    @property
+    def rows(self) -> list[tuple[str, ...]]:
+        return list(zip(*self.text.values(), *self.numbers.values(), strict=True))
+
+
+def overview(records: Sequence[tuple]) -> Table:
+    traits, scans, criteria, tested, inflation, significant, n_loci = zip(*records, strict=True)
+    numbers = {
+        "Tested": _formatted(tested, ","),
+        "λ": _formatted(inflation, ".2f"),
+        "Significant": _formatted(significant, ","),
+    }
+    return Table(
+        {"Trait": traits, "Scan": scans, "Criterion": criteria},
+        numbers | ({"Loci": _formatted(n_loci, ",")} if any(n_loci) else {}),
+        [count > 0 for count in significant],
+    )
+
+
+def calibration(summary: pd.DataFrame) -> Table:
+    return Table(
+        {
+            "Test": list(summary.index),
+            "Criterion": list(summary["criterion"]),
+            "Strongest": [short(name, 20) for name in summary["strongest"]],
+        },
+        {
+            "Its p": _p_values(summary["neg_log10_p"]),
+            "Tested": _formatted(summary["tested"], ","),
+            "λ": _formatted(summary["inflation"], ".2f"),
+            "Significant": _formatted(summary["significant"], ","),
+        },
+    )
+
+
+def variants(top: pd.DataFrame) -> Table:
+    return Table(_variant_labels(top, "Variant"), _estimates(top), list(top["significant"]))
+
+
+def loci(table: pd.DataFrame) -> Table:
+    text = _variant_labels(table, "Lead variant")
+    if "nearest_gene" in table:
+        text["Nearest gene"] = list(map(_gene_nearby, table["nearest_gene"], table["gene_distance"]))
+    span = (table["end"] - table["start"]) / 1e3
+    return Table(
+        text,
+        _estimates(table) | {"Hits": _formatted(table["n_hits"], ","), "Span (kb)": _formatted(span, ",.0f")},
+    )
+
+
+def genes(top: pd.DataFrame, by_test: dict[str, np.ndarray]) -> Table:
+    sizes = {"Variants": "n_variants", "Components": "n_components"}
+    wanted = ("omnibus", "linear", "nonlinear", "interaction", "main")
+    tests = [test for test in wanted if test in by_test] or list(by_test)
+    return Table(
+        {"Gene": list(top["gene_id"]), "Start": _places(top["chromosome"], top["start"])},
+        {heading: _formatted(top[name], ",") for heading, name in sizes.items() if name in top}
+        | {f"p {test}": _p_values(by_test[test]) for test in tests},
+        list(top["significant"]),
+    )
+
+
+def tests(fit: xr.Dataset) -> Table:
+    return Table(
+        {"Test": list(fit["tests"].values)},
+        {"df": _formatted(fit["df"].values, ".0f"), "p": _p_values(fit["neg_log10_p"].values)},
+    )
+
+
+def _variant_labels(table: pd.DataFrame, heading: str) -> dict[str, Iterable[str]]:
+    alleles = zip(table["effect_allele"], table["other_allele"], strict=True)
+    return {
+        heading: [short(name) for name in table["variant_id"]],
+        "Position": _places(table["chromosome"], table["base_pair_location"]),
+        "Effect/other allele": [f"{short(effect, 10)}/{short(other, 10)}" for effect, other in alleles],
+    }
+
+
+def _estimates(table: pd.DataFrame) -> dict[str, Iterable[str]]:
+    columns: dict[str, Iterable[str]] = {"Frequency": _formatted(table["effect_allele_frequency"], "#.3g")}
+    for term in (name.removeprefix("beta_") for name in table if name.startswith("beta_")):
+        columns[f"β {term} (SE)"] = list(map(_estimate, table[f"beta_{term}"], table[f"se_{term}"]))
+    return columns | {"p": _p_values(table["neg_log10_p"])}
+
+
+def _estimate(beta: float, se: float) -> str:
+    """To the standard error's second digit."""
+    if not 0 < se < np.inf:
+        return _ABSENT
+    decimals = max(0, 1 - int(np.floor(np.log10(se))))
+    return (
+        f"{beta:,.{decimals}f} ({se:,.{decimals}f})" if decimals <= 6 else f"{beta:.2e} ({se:.1e})"
+    ).replace("-", "−")
+
+
+def _gene_nearby(name: Any, distance: Any) -> str:
+    return _ABSENT if pd.isna(distance) else name + f" ({distance / 1e3:,.1f} kb away)" * bool(distance)
+
+
+def _places(chromosomes: pd.Series, positions: pd.Series) -> list[str]:
+    return [
+        f"{name}:{position:,}" if name else _ABSENT
+        for name, position in zip(chromosomes, positions, strict=True)
+    ]
+
+
+def _formatted(values: Iterable[Any], spec: str) -> list[str]:
+    return [_ABSENT if pd.isna(value) else format(value, spec) for value in values]
+
+
+def _p_values(neg_log10_p: Iterable[float]) -> list[str]:
+    return [format_p(value) or _ABSENT for value in neg_log10_p]
