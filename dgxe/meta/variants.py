@@ -1,0 +1,157 @@
+"""The meta-analysis of variant scans, a block at a time."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from dgxe.engine import Compute, Layout, Output, Shared, scan_rows
+from dgxe.meta.alignment import ABSENT, Alignment, align
+from dgxe.meta.model import Aligned, TraitModel, labelled_test
+from dgxe.meta.studies import Study
+from dgxe.schema import VARIANT_LABELS, VARIANT_VARIABLES
+from dgxe.stats.meta_analysis import fisher
+from dgxe.stats.variant_kernel import Values
+
+_VARIABLES = {name: kind for name, kind in VARIANT_VARIABLES.items() if name != "dosage_variance"} | {
+    "n_studies": (("variants", "traits"), "int32")
+}
+# The tests made from estimates. Any other that all studies have is combined by its p-values.
+_MARGINAL_TESTS = ("marginal", "heterogeneity_marginal")
+_TESTS = (
+    "marginal",
+    "interaction",
+    "joint",
+    "within",
+    "heterogeneity",
+    *_MARGINAL_TESTS[1:],
+    "heterogeneity_interaction",
+)
+_MOST_TASK_ROWS = 65536
+_COPIES_OF_A_COVARIANCE = 12
+
+
+def combine_variants(
+    studies: list[Study], robust: bool, attrs: dict[str, Any], output: Output, compute: Compute
+) -> xr.Dataset:
+    models = [TraitModel.of(studies, trait, robust) for trait in studies[0].traits]
+    terms = list(dict.fromkeys(term for model in models for term in model.terms))
+    others = [test for test in shared_tests(studies) if test not in _TESTS]
+    coords = {
+        "traits": list(studies[0].traits),
+        "tests": [*(_TESTS if "main" in terms else _MARGINAL_TESTS), *others],
+        "terms": terms,
+        "other_terms": terms,
+        "screens": ["marginal"],
+    }
+    alignment = align(studies, compute)
+    layout = Layout("variants", alignment.rows.shape[1], _VARIABLES, coords, attrs)
+    row_bytes = 8 * len(studies) * len(terms) ** 2 * (2 * len(models) + _COPIES_OF_A_COVARIANCE)
+    task_rows = int(np.clip(compute.bytes_per_thread() // row_bytes, 1, _MOST_TASK_ROWS))
+    shared = Shared([study.results for study in studies]), Shared(models), Shared(layout)
+    return scan_rows(
+        _combine_block, lambda rows: (*shared, alignment.take(rows)), layout, task_rows, output, compute
+    )
+
+
+def shared_tests(studies: list[Study]) -> list[str]:
+    return [
+        test
+        for test in studies[0].results["tests"].values
+        if all(test in s.results["tests"] for s in studies)
+    ]
+
+
+def _combine_block(
+    studies: list[xr.Dataset], models: list[TraitModel], layout: Layout, alignment: Alignment
+) -> dict[str, np.ndarray]:
+    coords, terms = layout.coords, layout.coords["terms"]
+    others = [test for test in coords["tests"] if test not in _TESTS]
+
+    def stacked(name: str, **labels: list[str]) -> np.ndarray:
+        """(studies, variants, traits, ...), and NaN where a study lacks the variant."""
+        shape = (*alignment.rows.shape, len(models), *map(len, labels.values()))
+        values = np.full(shape, np.nan)
+        for results, rows, target in zip(studies, alignment.rows, values, strict=True):
+            if len(has := np.flatnonzero(rows != ABSENT)) and target.size:
+                target[has] = _read(results, name, rows[has], labels)
+        return values
+
+    beta, covariance = stacked("beta", terms=terms), stacked("covariance", terms=terms, other_terms=terms)
+    n, frequency, variance = (stacked(name) for name in ("n", "effect_allele_frequency", "dosage_variance"))
+    other_p = stacked("neg_log10_p", tests=others)
+    signs = alignment.resolved(frequency[:, :, 0])[:, :, None]
+    beta *= signs[..., None]
+    frequency = np.where(signs < 0, 1 - frequency, frequency)
+
+    results = _of_first_study(studies, alignment, len(models))
+    for name, (dims, _) in layout.variables.items():
+        if len(dims) > 2:
+            results[name] = np.full((n.shape[1], *(len(coords[dim]) for dim in dims[1:])), np.nan)
+    present = np.zeros(n.shape, bool)
+    for trait, model in enumerate(models):
+        at = [terms.index(term) for term in model.terms]
+        own_beta, own_covariance = beta[:, :, trait][..., at], covariance[:, :, trait][..., at, :][..., at]
+        usable = np.isfinite(own_beta) & (own_covariance.diagonal(axis1=2, axis2=3) > 0)
+        present[..., trait] = usable.all(axis=2) & (signs[..., 0] != 0)
+        tested = np.flatnonzero(present[..., trait].any(axis=0))
+        arrays = (
+            present[..., trait],
+            own_beta,
+            own_covariance,
+            n[..., trait],
+            frequency[..., trait],
+            variance[..., trait],
+        )
+        block = Aligned(*(array[:, tested] for array in arrays))
+        values = model.combine(block)
+        for place, test in enumerate(others):
+            values |= labelled_test(
+                test, *fisher(np.where(block.present, other_p[:, tested, trait, place], np.nan))
+            )
+        _store(results, layout, values, tested, trait)
+
+    tested = present.any(axis=0)
+    results["status"][tested] = "ok"
+    # An untested variant is described by all the studies that have it.
+    counted = np.where(tested, present, np.isfinite(frequency) & (signs != 0))
+    total = n.sum(axis=0, where=counted)
+    mean_frequency = (n * frequency).sum(axis=0, where=counted) / np.where(total > 0, total, np.nan)
+    return results | {"n": total, "effect_allele_frequency": mean_frequency, "n_studies": present.sum(axis=0)}
+
+
+def _store(
+    results: dict[str, np.ndarray], layout: Layout, values: Values, rows: np.ndarray, trait: int
+) -> None:
+    for (name, *labels), value in values.items():
+        dims = layout.variables[name][0][2:]
+        at = (layout.coords[dim].index(label) for dim, label in zip(dims, labels, strict=True))
+        results[name][rows, trait, *at] = value
+
+
+def _of_first_study(studies: list[xr.Dataset], alignment: Alignment, n_traits: int) -> dict[str, np.ndarray]:
+    first = alignment.first
+    found = {name: np.empty(len(first), object) for name in VARIANT_LABELS}
+    found |= {
+        "base_pair_location": np.empty(len(first), int),
+        "status": np.empty((len(first), n_traits), object),
+    }
+    for k in np.unique(first):
+        for name, values in found.items():
+            values[first == k] = _read(studies[k], name, alignment.rows[k, first == k], {})
+    return found
+
+
+def _read(results: xr.Dataset, name: str, rows: np.ndarray, labels: dict[str, list[str]]) -> np.ndarray:
+    """Rows that lie close together are read as a slice, which is much the quicker."""
+    variable, start, stop = (
+        results.variables[name].transpose(*VARIANT_VARIABLES[name][0]),
+        rows.min(),
+        rows.max() + 1,
+    )
+    values = (
+        variable[start:stop].values[rows - start] if stop - start <= 2 * len(rows) else variable[rows].values
+    )
+    for axis, (dim, wanted) in enumerate(labels.items(), 2):
+        values = values.take(results.indexes[dim].get_indexer(wanted), axis)
+    return values

@@ -1,0 +1,202 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import xarray as xr
+from click.testing import CliRunner
+from scipy import stats
+
+import dgxe
+from dgxe.cli.main import main
+from tests.cohorts import COVARIATES, as_dataset, as_dosages
+from tests.textbook.variants import impute
+
+
+def meta(*studies, **options):
+    return dgxe.meta_analyse(studies, progress=False, **options)
+
+
+@pytest.mark.parametrize(
+    ("people", "trait", "exposure"),
+    [
+        ("large_cohort", "bmi", "activity"),
+        ("large_cohort", "bmi", "smoker"),
+        ("large_cohort", "disease", "activity"),
+        ("sorted_cohort", "bmi", "activity"),
+    ],
+)
+def test_three_parts_give_the_whole_cohorts_z_scores(request, people, trait, exposure):
+    cohort, design = request.getfixturevalue(people), {"traits": trait, "exposure": exposure}
+    flipped = as_dataset(np.where(cohort.calls < 0, -1, 2 - cohort.calls))
+    flipped["variant_allele"] = flipped.variant_allele[:, ::-1]
+    combined = meta(*(cohort.scan(part, flipped if part == 1 else None, design) for part in range(3)))
+    whole = cohort.scan(design=design)
+    z = [(results.beta / results.se)[2:] for results in (combined, whole)]  # the null variants
+    assert (xr.corr(*z, dim="variants") > 0.99).all()
+    np.testing.assert_allclose(combined.se[2:].mean("variants"), whole.se[2:].mean("variants"), rtol=0.02)
+    np.testing.assert_array_equal(combined.n, whole.n)
+    np.testing.assert_allclose(combined.effect_allele_frequency, whole.effect_allele_frequency)
+    assert combined.attrs["cohorts"][0]["origins"] == pytest.approx(whole.attrs["cohorts"][0]["origins"])
+
+
+def test_inverse_variance_equals_a_textbook_fit_at_the_common_origin(cohort):
+    design = {"exposure": ["activity", "diet"]}
+    combined = meta(*(cohort.scan(k, design=design, inference="classic", adjust="linear") for k in range(3)))
+    table = cohort.table.assign(one=1, activity=cohort.table.activity - cohort.table.activity.mean())
+    terms = table[["one", "activity"]].join(pd.get_dummies(table.diet, drop_first=True)).to_numpy(float)
+    betas, precisions = [], []
+    for people in (cohort.part == k for k in range(3)):
+        g = impute(as_dosages(cohort.calls[0, people]))[:, None]
+        fit = sm.OLS(
+            table.bmi.values[people], np.hstack([table[COVARIATES][people], terms[people], g * terms[people]])
+        ).fit()
+        betas.append(fit.params[-4:])
+        precisions.append(np.linalg.inv(fit.cov_params()[-4:, -4:]))
+
+    def pooled(betas, precisions):
+        covariance = np.linalg.inv(sum(precisions))
+        beta = covariance @ sum(p @ b for b, p in zip(betas, precisions, strict=True))
+        return (
+            beta,
+            covariance,
+            sum((b - beta) @ p @ (b - beta) for b, p in zip(betas, precisions, strict=True)),
+        )
+
+    beta, covariance, q = pooled(betas, precisions)
+    slopes = pooled([b[1:] for b in betas], [np.linalg.inv(np.linalg.inv(p)[1:, 1:]) for p in precisions])
+    found = combined.isel(variants=0, traits=0, terms=slice(1, None), other_terms=slice(1, None))
+    np.testing.assert_allclose(found.beta, beta, rtol=1e-4)
+    np.testing.assert_allclose(found.covariance, covariance, rtol=1e-3, atol=1e-9)
+    expected = {
+        "interaction": (beta[1:] @ np.linalg.solve(covariance[1:, 1:], beta[1:]), 3),
+        "joint": (beta @ np.linalg.solve(covariance, beta), 4),
+        "within": (slopes[0] @ np.linalg.solve(slopes[1], slopes[0]), 3),
+        "heterogeneity": (q, 8),
+        "heterogeneity_interaction": (slopes[2], 6),
+    }
+    for test, (statistic, df) in expected.items():
+        assert found.neg_log10_p.sel(tests=test) == pytest.approx(
+            -np.log10(stats.chi2.sf(statistic, df)), rel=1e-3
+        )
+
+
+def test_main_effects_that_differ_show_as_heterogeneity_and_leave_within_alone(cohort, scans):
+    table = cohort.table.assign(bmi=cohort.table.bmi + np.maximum(cohort.calls[5], 0))
+    before, after = meta(*scans), meta(*scans[:2], cohort.scan(2, design={"table": table}))
+    before, after = (results.neg_log10_p.isel(variants=5, traits=0) for results in (before, after))
+    assert before.sel(tests="heterogeneity") < 2 and after.sel(tests="heterogeneity") > 8
+    assert after.sel(tests="within") < 2
+
+
+def test_traits_exposures_and_levels_are_matched_by_name(cohort):
+    design = {"traits": ["bmi", "disease"], "exposure": ["activity", "diet"]}
+    first, second = (cohort.scan(part, design=design, inference="sandwich") for part in range(2))
+    table = cohort.table.rename(columns={"bmi": "BMI", "diet": "food"}).replace({"fish": "Fish"})
+    other = cohort.scan(
+        1,
+        design={"table": table, "traits": ["disease", "BMI"], "exposure": ["food", "activity"]},
+        inference="sandwich",
+    )
+    renamed = meta(first, other, rename={"BMI": "bmi", "food": "diet", "Fish": "fish"})
+    xr.testing.assert_allclose(renamed, meta(first, second), rtol=1e-3, atol=1e-4)
+    xr.testing.assert_allclose(
+        meta(first, second, traits="disease"), meta(first, second).sel(traits=["disease"])
+    )
+
+
+def test_other_tests_are_combined_by_fishers_method(cohort):
+    scans = [cohort.scan(part, design={"exposure": None}, screens="levene") for part in range(2)]
+    p = [10 ** -scan.neg_log10_p.sel(tests="levene") for scan in scans]
+    combined = meta(*scans)
+    assert list(combined.tests) == ["marginal", "heterogeneity_marginal", "levene"]
+    np.testing.assert_allclose(
+        10 ** -combined.neg_log10_p.sel(tests="levene"), stats.combine_pvalues(p).pvalue
+    )
+
+
+def test_genes(cohort, tmp_path):
+    genes = pd.DataFrame({"gene_id": list("ABCD"), "chromosome": "1", "start": [1, 8500, 20500, 90000]})
+    genes = genes.assign(end=genes.start + 8000, variant_ids=None)
+    scans = [
+        dgxe.scan_genes(as_dataset(cohort.calls), cohort.design(part), table, progress=False)
+        for part, table in enumerate([genes.iloc[[0, 1, 3]], genes.iloc[[2, 1, 0]]])
+    ]
+    combined = meta(*scans, out=tmp_path / "genes.zarr").isel(traits=0)
+    assert list(combined.gene_id) == list("ABDC") and list(combined.n_studies) == [2, 2, 0, 1]
+    assert list(combined.status) == ["ok", "ok", "no_variants", "ok"]
+    p = [10 ** -scans[0].neg_log10_p.values[0, 0], 10 ** -scans[1].neg_log10_p.values[2, 0]]
+    np.testing.assert_allclose(10 ** -combined.neg_log10_p[0], stats.combine_pvalues(p).pvalue)
+    np.testing.assert_allclose(combined.neg_log10_p[3], scans[1].neg_log10_p[0, 0])
+    assert dgxe.export_results(dgxe.adjust_pvalues(combined), tmp_path / "genes.tsv") == 4
+    with pytest.raises(dgxe.DgxeError, match="holds genes and study 2 variants"):
+        meta(scans[0], cohort.scan(1))
+
+
+def test_the_command_on_workers_and_what_follows_it(scans, tmp_path, cluster, monkeypatch):
+    monkeypatch.setattr("dgxe.meta.variants._MOST_TASK_ROWS", 16)
+    paths = [str(tmp_path / f"{name}.zarr") for name in ("a", "b", "c", "all")]
+    for scan, path in zip(scans, paths, strict=False):
+        dgxe.save_results(scan, path)
+    command = ["meta", *paths[:3], "--out", paths[3], "--scheduler", cluster]
+    assert CliRunner().invoke(main, command).exit_code == 0
+    stored = dgxe.open_results(paths[3])
+    monkeypatch.undo()
+    xr.testing.assert_allclose(stored, meta(*scans))
+    again = CliRunner().invoke(main, command)
+    assert again.exit_code == 2 and "already exists" in again.output
+
+    decided = dgxe.two_step(stored)
+    assert list(dgxe.clump(decided, r2=0).variant_id) == ["rs0"]
+    dgxe.export_results(decided, tmp_path / "all.tsv")
+    assert {"p_heterogeneity", "n_studies", "beta_main"} <= set(pd.read_csv(tmp_path / "all.tsv", sep="\t"))
+    assert dgxe.inspect(paths[3])["meta-analysis of"] == paths[:3]
+
+
+@pytest.mark.parametrize(
+    ("exposure", "change", "message"),
+    [
+        ("activity", {"traits": "disease"}, "study 2 has no trait 'bmi'"),
+        ("activity", {"trait_transform": "log"}, "transform: none in study 1, but log in study 2"),
+        ("activity", {"exposure_transform": "rint"}, "exposure transform"),
+        ("activity", {"exposure": "smoker"}, "exposures: activity in study 1, but smoker"),
+        ("activity", {"interaction_covariates": "sex"}, "interaction covariates"),
+        ("activity", {"table": lambda t: t.assign(activity=1 * (t.activity > 8))}, "continuous exposures"),
+        ("activity", {"table": lambda t: t.assign(bmi=t.disease)}, "type: quantitative"),
+        (
+            "smoker",
+            {"table": lambda t: t.assign(smoker=t.smoker + 1)},
+            "baseline of smoker: 0 in study 1, but 1",
+        ),
+        ("diet", {"table": lambda t: t.replace({"fish": "meat"})}, "baseline of diet: fish"),
+        ("diet", {"table": lambda t: t.replace({"vegan": "meat"})}, "exposure columns"),
+    ],
+)
+def test_scans_of_different_questions_are_refused(cohort, exposure, change, message):
+    change = {name: value(cohort.table) if callable(value) else value for name, value in change.items()}
+    first = cohort.scan(0, design={"exposure": exposure})
+    with pytest.raises(dgxe.DgxeError, match=message):
+        meta(first, cohort.scan(1, design={"exposure": exposure} | change))
+
+
+def test_other_mistakes(cohort, scans):
+    for studies, message in [
+        (scans[:1], "two or more"),
+        ([scans[0], scans[1], scans[0]], "study 1 and study 3 are the same scan"),
+        ([scans[0], meta(*scans[1:])], "itself a meta-analysis"),
+        ([scans[0], as_dataset(cohort.calls)], "does not hold the results of a scan"),
+        ([scans[0], scans[1].sel(traits="bmi")], "has no traits left"),
+        ([scans[0], scans[1].sel(terms=["main"])], "lacks the term marginal"),
+        ([scans[0], scans[1].drop_vars("covariance")], "lacks the variable covariance"),
+    ]:
+        with pytest.raises(dgxe.DgxeError, match=message):
+            meta(*studies)
+
+
+@pytest.mark.parametrize("column", ["bmi", "activity"])
+def test_different_units_are_pointed_out(cohort, scans, column, caplog):
+    meta(*scans)
+    assert "units" not in caplog.text
+    meta(
+        scans[0], cohort.scan(1, design={"table": cohort.table.assign(**{column: 7 * cohort.table[column]})})
+    )
+    assert f"{column} varies" in caplog.text
