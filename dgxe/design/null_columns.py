@@ -16,6 +16,7 @@ from dgxe.stats.splines import curvature_basis
 PEOPLE_PER_COLUMN = 20
 EVENTS_PER_COLUMN = 5
 MAX_ADDED_COLUMNS = 250
+_PEOPLE_PER_COLUMN_IN_ALL = 10
 _PEOPLE_PER_KNOT = 500
 _MAX_KNOTS = 3
 
@@ -73,7 +74,9 @@ def full_additions(
     """
     n = len(exposures[0].values)
     everyone = np.ones(n, dtype=bool)
-    room = min(_support(everyone, cases), MAX_ADDED_COLUMNS)
+    tested = exposure_regressors(exposures)
+    spare = max(n // _PEOPLE_PER_COLUMN_IN_ALL - (1 + len(tested) + len(covariates)), 2)  # 2 hold a cubic
+    room = min(_support(everyone, cases), spare, MAX_ADDED_COLUMNS)
     knots = min(_MAX_KNOTS, room * PEOPLE_PER_COLUMN // _PEOPLE_PER_KNOT)
     curvature = [
         Regressor(f"spline({exposure.name}){k}", exposure.name, values)
@@ -82,7 +85,6 @@ def full_additions(
         for k, values in enumerate(_curvature(exposure.values, knots).T, 1)
     ]
     added, left_out = curvature[:room], [regressor.name for regressor in curvature[room:]]
-    tested = exposure_regressors(exposures)
     groups = [_groups(regressor, exposures) for regressor in tested]
     rooms = [min((_support(group, cases) for group in pair), default=room) for pair in groups]
     partners = [*tested, *sorted(covariates, key=lambda regressor: regressor.name != regressor.source)]

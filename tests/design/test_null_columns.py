@@ -63,9 +63,11 @@ def test_collinear_exposures_are_refused():
 
 def test_a_small_cohort_keeps_curvature_and_the_first_products(caplog):
     covariates = ["centre", *(f"pc{k}" for k in range(10))]
-    names = cohort_of(with_components(people(100), 10), covariates=covariates).null_matrix("full")[1]
-    assert names[14:] == ["spline(activity)1", "spline(activity)2", *(f"pc{k} x activity" for k in range(3))]
-    assert "leaves out 9 of its 14" in caplog.text
+    names = cohort_of(with_components(people(170), 10), covariates=covariates).null_matrix("full")[1]
+    assert names[14:] == ["spline(activity)1", "spline(activity)2", "pc0 x activity"]
+    assert "leaves out 11 of its 14" in caplog.text
+    few = cohort_of(people(60), covariates=["age", "smoker"]).null_matrix("full")[1]
+    assert few[4:] == ["spline(activity)1", "spline(activity)2"]
 
 
 def test_a_small_exposure_group_limits_the_products():
