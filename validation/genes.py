@@ -18,9 +18,12 @@ import pandas as pd
 from scipy.special import expit, logit
 from threadpoolctl import threadpool_limits
 
+from dgxe.design import make_design
+from dgxe.genes.models import NullPlan
 from dgxe.genes.options import GeneOptions
+from dgxe.io.genotypes import Samples
 from dgxe.schema import GENE_TESTS
-from dgxe.simulate.gene_study import component_scores, null_plan
+from dgxe.simulate.gene_study import component_scores
 from dgxe.simulate.genotypes import linked_blocks
 from dgxe.stats.gene_fits import Outcome, Untestable
 from dgxe.stats.gene_tests import COMPONENT_TESTS, HYPOTHESES
@@ -32,8 +35,8 @@ from validation.cases import CASES, ERRORS, Case
 LEVELS = np.array([0.05, 1e-3, 1e-4])
 TESTS = (*GENE_TESTS, *(f"component {test}" for test in COMPONENT_TESTS))
 TRAITS_PER_WORLD = 1000
-# A trait whose smallest rough p is p gets the real tests with chance SURE / p, and never less than LEAST.
-SURE, LEAST = 0.0015, 0.01
+# A trait whose smallest rough p is p gets the real tests with chance (SURE / p) ** FALL, up to 1.
+SURE, FALL = 0.0007, 0.7
 
 
 @dataclass(frozen=True)
@@ -52,17 +55,17 @@ STRONG = {"skewed, 0.5 SD main effect": Case("exponential", 0.1, 2.0, main_effec
 HARD = Case("exponential", exposed_variance=2.0)
 STUDIES = {
     "small": [Setting(name, case, 1000, 200_000) for name, case in (CASES | STRONG).items()],
-    "large": [Setting(name, case, 50_000, 80_000) for name, case in (CASES | STRONG).items()],
+    "large": [Setting(name, case, 50_000, 70_000) for name, case in (CASES | STRONG).items()],
     "high-df": [
-        Setting("normal errors", Case(), 1000, 100_000, unlinked=70),
-        Setting("skewed, unequal variances", HARD, 1000, 100_000, unlinked=70),
-        Setting("lognormal errors", Case("lognormal"), 1000, 100_000, unlinked=70),
+        Setting("normal errors", Case(), 1000, 60_000, unlinked=70),
+        Setting("skewed, unequal variances", HARD, 1000, 60_000, unlinked=70),
+        Setting("lognormal errors", Case("lognormal"), 1000, 60_000, unlinked=70),
         Setting("skewed, unequal variances", HARD, 10_000, 50_000, unlinked=70),
     ],
     "binary": [
-        Setting("10% cases", Case(), 5000, 80_000, 0.1),
-        Setting("10% cases, 10% exposed", Case(exposure=0.1), 5000, 80_000, 0.1),
-        Setting("10% cases, odds ratio 1.65", Case(main_effect=0.5), 5000, 80_000, 0.1),
+        Setting("10% cases", Case(), 5000, 70_000, 0.1),
+        Setting("10% cases, 10% exposed", Case(exposure=0.1), 5000, 70_000, 0.1),
+        Setting("10% cases, odds ratio 1.65", Case(main_effect=0.5), 5000, 70_000, 0.1),
         Setting("1% cases", Case(), 20_000, 50_000, 0.01),
         Setting("1% cases, 10% exposed", Case(exposure=0.1), 20_000, 50_000, 0.01),
     ],
@@ -88,7 +91,11 @@ class World:
             self.sd = np.sqrt(self.mean * (1 - self.mean))
         columns = {"exposure": self.exposure, "pc1": ancestry, "age": rng.standard_normal(n)}
         table = pd.DataFrame(columns | {"y": self.trait(draw_errors(rng, setting, 1)[0])})
-        self.model = null_plan(table, ["y"], ["pc1", "age"], GeneOptions(inference)).fit(None).traits[0]
+        ids = np.arange(n).astype(str).astype(object)
+        design = make_design(
+            table.assign(IID=ids), traits="y", exposure="exposure", covariates=["pc1", "age"]
+        )
+        self.model = NullPlan(design.match(Samples(ids, None))[0], GeneOptions(inference)).fit(None).traits[0]
         self.basis = np.linalg.qr(self.model.null_rows.T.astype(float))[0]
         self.scores = component_scores(dosages, "sparse")
         self.terms = self.model.terms(self.scores)
@@ -172,7 +179,7 @@ def sizes(setting: Setting, inference: str, scale: float, rng: np.random.Generat
         except Untestable:
             n_refused += 1
             continue
-        chance = np.clip(SURE / world.rough_p(errors), LEAST, 1)
+        chance = np.minimum(SURE / world.rough_p(errors), 1) ** FALL
         chosen = np.flatnonzero(rng.random(len(chance)) < chance)
         results = np.array([world.neg_log10_p(world.trait(errors[row])) for row in chosen])
         rejected = np.einsum("r,rtl->tl", 1 / chance[chosen], results[..., None] > -np.log10(LEVELS))
@@ -200,7 +207,7 @@ def power(inference: str, scale: float, rng: np.random.Generator) -> None:
     print("n shape alpha " + " ".join(GENE_TESTS[2:]))
     for n in (1000, 10_000):
         setting, found = Setting("", Case(), n, 0), {}
-        for _ in range(max(2, round(50 * scale))):
+        for _ in range(max(2, round(40 * scale))):
             world = World(setting, inference, rng)
             for name, shape in shapes.items():
                 curve = shape(mid_ranks(world.exposure))

@@ -75,7 +75,7 @@ class Decomposer:
         for piece in self._reader.pieces(rows):
             counts = count_alleles(self._reader.read(rows[piece]), self._analysed)
             means[piece], passed[piece] = counts.mean, self._options.filters.status(counts) == Status.OK
-        return Variants(rows, means)[passed]
+        return Variants(rows[passed], means[passed])
 
     def decompose(self, variants: Variants, most_components: int) -> Decomposition:
         if len(variants) < self._options.min_variants:
@@ -94,7 +94,7 @@ class Decomposer:
         """float32 (components, people): loadings @ centred dosages."""
         scores, first = np.zeros((len(decomposition.variances), len(self._people)), np.float32), 0
         for variants, components in decomposition.windows:
-            used = components.loadings.any(axis=0)
+            used = np.flatnonzero(components.loadings.any(axis=0))
             loaded, loadings = variants[used], components.loadings[:, used]
             for piece in self._reader.pieces(loaded.rows):
                 block = self._reader.read(loaded.rows[piece]).take_samples(self._people)

@@ -49,7 +49,9 @@ class GeneFit:
         title = (
             "{gene_id} ({chromosome}:{start:,}-{end:,}): {trait} by {exposure} in {n:,} people. {components} "
             "components explain {variance_explained:.0%} of the variance of {variants} variants."
-        ).format(**self.attrs, **self.variants["loading"].sizes)
+        ).format(
+            **self.attrs, components=len(self.curves["components"]), variants=self.variants.sizes["variants"]
+        )
         return title + ("" if self.attrs["loadings_converged"] else " The sparse loadings did not converge.")
 
     def _tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:

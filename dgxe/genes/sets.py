@@ -51,7 +51,7 @@ def as_gene_table(genes: Any) -> pd.DataFrame:
         raise DgxeError(f"Give the genes as a file, or as a table with the columns {', '.join(_COLUMNS)}.")
     if table.empty:
         raise DgxeError("The table of genes is empty. Give at least one gene.")
-    lists = table["variant_ids"] if "variant_ids" in table else [None] * len(table)
+    lists: Any = table["variant_ids"] if "variant_ids" in table else [None] * len(table)
     start, end = (pd.to_numeric(table[name], errors="coerce") for name in ("start", "end"))
     wrong = ~(start <= end) | table["gene_id"].isna() | table["chromosome"].isna()
     if wrong.any():

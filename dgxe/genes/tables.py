@@ -28,7 +28,7 @@ _BY_TRAIT = {
 }
 BY_TEST = ("statistic", "df", "neg_log10_p")
 # The long tables of a task, with no rows.
-_LONG = {
+_LONG: Piece = {
     "component_gene": np.empty(0, np.int32),
     "component_trait": np.empty(0, np.int32),
     "component": np.empty(0, np.int32),
@@ -110,7 +110,7 @@ def assemble(labels: pd.DataFrame, traits: list[str], pieces: list[Piece]) -> xr
             values[piece["gene"]] = piece[name]
     wide["status"] = np.array(STATUS_NAMES, object)[wide["status"]]
     gene_ids, trait_names = labels["gene_id"].to_numpy(object), np.array(traits, object)
-    variables = {name: ("genes", _plain(labels[name])) for name in labels}
+    variables: dict[str, Any] = {name: ("genes", _plain(labels[name])) for name in labels}
     variables |= {
         name: (("genes", "traits", "tests")[: values.ndim], values) for name, values in wide.items()
     }

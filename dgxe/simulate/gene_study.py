@@ -8,19 +8,19 @@ so these are our own, in units of the trait's residual SD.
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
-from dgxe.design import make_design
+from dgxe.design import Cohort, Exposure, Trait
 from dgxe.engine import Compute, Shared, run_tasks
 from dgxe.errors import DgxeError
 from dgxe.genes.models import NullPlan
 from dgxe.genes.options import GeneOptions
-from dgxe.io.genotypes import Samples, as_genotypes
+from dgxe.io.genotypes import as_genotypes
 from dgxe.scanning import check_choice
 from dgxe.schema import GENE_TESTS, Inference, Status
 from dgxe.simulate.genotypes import linked_blocks
@@ -75,6 +75,7 @@ def gene_study(
         As in `scan_genes`. The null model is the paper's, with no covariates.
     """
     check_choice("shape", shape, SHAPES)
+    check_choice("inference", inference, get_args(Inference))
     if not (len(samples) and len(variances) and len(effects) and min(samples) >= 50 and min(variances) > 0):
         raise DgxeError("Give sample sizes of 50 or more, error variances above 0, and at least one effect.")
     if not (replicates >= 1 and 0 < alpha < 1 and seed >= 0 and 3 <= n_variants <= _VARIANTS_SEARCHED):
@@ -104,16 +105,6 @@ def component_scores(dosages: np.ndarray, kind: ComponentKind) -> np.ndarray:
     covariance = centred @ centred.T / (centred.shape[1] - 1)
     components = find_components(covariance, kind, GeneOptions.variance, GeneOptions.max_components)
     return (components.loadings @ centred).astype(np.float32)
-
-
-def null_plan(
-    table: pd.DataFrame, traits: list[str], covariates: list[str], options: GeneOptions
-) -> NullPlan:
-    """What a scan would make of these people, whose exposure is the column `exposure`."""
-    ids = np.arange(len(table)).astype(str).astype(object)
-    design = make_design(table.assign(IID=ids), traits=traits, exposure="exposure", covariates=covariates)
-    options.check(design)
-    return NullPlan(design.match(Samples(ids, None))[0], options)
 
 
 def _population(genotypes: Any, regions: Any, n_variants: int, rng: np.random.Generator) -> np.ndarray:
@@ -155,14 +146,16 @@ class _Study:
         people, exposure = rng.integers(self.dosages.shape[1], size=n), rng.standard_normal(n)
         baseline, gene = self._means(mid_ranks(exposure), people)
         errors = rng.standard_normal(n)
-        traits = {
-            f"y{i}": baseline + tau * gene + np.sqrt(c) * errors for i, (c, tau) in enumerate(self.settings)
-        }
-        table = pd.DataFrame(traits | {"exposure": exposure})
-        options = GeneOptions(self.inference, "linear")
-        curves = null_plan(table, list(traits), [], options)
-        lines = NullPlan(curves.cohort, replace(options, components="variants"))
-        curve_models, line_models = curves.fit(None), lines.fit(None)
+        traits = tuple(
+            Trait(f"y{index}", index, baseline + effect * gene + np.sqrt(variance) * errors, binary=False)
+            for index, (variance, effect) in enumerate(self.settings)
+        )
+        measured = Exposure("e", exposure, None, exposure[:, None], ("e",), origin=0.0, discrete=False)
+        cohort = Cohort(np.arange(n), traits, (measured,), (), (), {})
+        curve_models, line_models = (
+            NullPlan(cohort, GeneOptions(self.inference, "linear", kind)).fit(None)
+            for kind in ("pca", "variants")
+        )
         rejected = np.zeros((len(self.settings), len(MODELS), len(GENE_TESTS)), int)
         for column, kind in enumerate(MODELS.values()):
             models = line_models if kind == "variants" else curve_models

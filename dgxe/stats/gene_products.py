@@ -22,7 +22,7 @@ def cross_products(
     if left.packed and right.packed:
         planes = _bit_planes(left, analysed)
         right_planes = planes if right is left else _bit_planes(right, analysed)
-        n = np.count_nonzero(analysed)
+        n = int(np.count_nonzero(analysed))
         return _count_products(*planes, left_means - 1, *right_planes, right_means - 1, n, right is left)
     products = np.zeros((len(left), len(right)))
     for tile in tiles(left.n_samples, _TILE_PEOPLE):

@@ -23,7 +23,8 @@ HYPOTHESES = {
     "nonlinear": ((ADJUSTMENT, CONSTANT, LINEAR), (CURVED,)),
 }
 COMPONENT_TESTS = ("overall", "main", "interaction")
-GUARDED_BELOW = 0.01
+# The p-values that are guarded. With few cases the sandwich is too small even at 0.05.
+_GUARDED_BELOW, _BINARY_GUARDED_BELOW = 0.01, 0.1
 _EVERYTHING = (ADJUSTMENT, CONSTANT, LINEAR, CURVED)
 
 
@@ -45,10 +46,11 @@ class GeneTests:
 
 
 class Variance(NamedTuple):
-    """The variance of the score X'r, and a second estimate that is made only if a test needs its guard."""
+    """The variance of the score X'r, and a second estimate that is made only for a p-value `below` this."""
 
     matrix: np.ndarray
     guard: Callable[[], np.ndarray] | None = None
+    below: float = _GUARDED_BELOW
 
 
 def score_tests(terms: LevelTerms, outcome: Outcome, guarded: bool) -> GeneTests:
@@ -61,7 +63,7 @@ def score_tests(terms: LevelTerms, outcome: Outcome, guarded: bool) -> GeneTests
     fits = fit_models(terms, outcome, [terms.of_kind(*model) for model in models])
     nulls = dict(zip(models, zip(fits, sandwiches(terms, outcome, fits, guarded), strict=True), strict=True))
     gene = [_score_test(*nulls[standing], terms.of_kind(*tested)) for standing, tested in HYPOTHESES.values()]
-    return GeneTests(np.transpose(gene), _component_tests(terms, *nulls[HYPOTHESES["interaction"][0]]))
+    return GeneTests(np.array(gene).T, _component_tests(terms, *nulls[HYPOTHESES["interaction"][0]]))
 
 
 def sandwiches(terms: LevelTerms, outcome: Outcome, fits: list[Fit], guarded: bool) -> list[Variance]:
@@ -78,7 +80,9 @@ def sandwiches(terms: LevelTerms, outcome: Outcome, fits: list[Fit], guarded: bo
         residual_df = terms.n_people - np.count_nonzero(fit.standing)
         row *= outcome.inflation * np.float32((terms.n_people - len(terms.rows.null)) / residual_df)
     return [
-        Variance(gram, partial(terms.pooled_gram, row) if outcome.log_odds is None else fit.information.view)
+        Variance(gram, partial(terms.pooled_gram, row))
+        if outcome.log_odds is None
+        else Variance(gram, fit.information.view, _BINARY_GUARDED_BELOW)
         for gram, row, fit in zip(terms.grams(squares), squares, fits, strict=True)
     ]
 
@@ -96,7 +100,7 @@ def likelihood_ratio_tests(terms: Terms, outcome: Outcome) -> GeneTests:
     components = _component_tests(terms, whole, Variance(whole.information))
     if outcome.log_odds is None:  # each is the rise in the residual sum of squares without those columns
         components[0] = terms.n_people * np.log1p(components[0] / (whole.residuals @ whole.residuals))
-    return GeneTests(np.transpose(gene), components)
+    return GeneTests(np.array(gene).T, components)
 
 
 def cauchy_combination(first: float, second: float) -> float:
@@ -141,7 +145,7 @@ def _component_tests(terms: Terms, fit: Fit, variance: Variance) -> np.ndarray:
 def _guarded(statistic: Callable[[np.ndarray], np.ndarray], variance: Variance, df: ArrayLike) -> np.ndarray:
     """A statistic in the tail may not exceed what the guard's variance gives."""
     value = statistic(variance.matrix)
-    if variance.guard and (in_tail := chdtrc(df, value) < GUARDED_BELOW).any():
+    if variance.guard and (in_tail := chdtrc(df, value) < variance.below).any():
         value = np.where(in_tail, np.minimum(value, statistic(variance.guard())), value)
     if not np.isfinite(value).all():
         raise Untestable(Status.FAILED)

@@ -15,7 +15,7 @@ _FAST = {"reassoc", "contract"}
 
 def level_grams(shared: np.ndarray, own: np.ndarray, starts: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """(weightings, levels, rows, rows): the sums of weight * x x', with rows padded by zeros."""
-    padded = -(-(len(shared) + len(own)) // 4) * 4
+    padded = -(-(len(shared) + len(own)) // 4) * 4 + 2  # whole blocks of four rows and three columns
     grams = np.empty((len(weights), len(starts) - 1, padded, padded), np.float32)
     roots = np.sqrt(weights, dtype=np.float32)
     _fill_grams(shared, own, starts, roots, aligned_zeros(padded * _TILE_PEOPLE), grams)
@@ -89,17 +89,29 @@ def _fill_grams(
 
 @njit(nogil=True, cache=True, fastmath=_FAST)
 def _add_lower_gram(tile: np.ndarray, gram: np.ndarray) -> None:
-    """Sixteen sums at a time stay in registers. For so few rows that is over twice as fast as BLAS."""
-    for i in range(0, len(tile), 4):
-        for j in range(0, i + 4, 4):
-            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = d0 = d1 = d2 = d3 = np.float32(0)
+    """Twelve sums at a time, which fit in AVX2's registers. For so few rows that is faster than BLAS."""
+    for i in range(0, len(tile) - 2, 4):
+        for j in range(0, i + 4, 3):
+            a0 = a1 = a2 = b0 = b1 = b2 = c0 = c1 = c2 = d0 = d1 = d2 = np.float32(0)
             for person in range(tile.shape[1]):
                 a, b, c, d = tile[i, person], tile[i + 1, person], tile[i + 2, person], tile[i + 3, person]
-                w, x, y, z = tile[j, person], tile[j + 1, person], tile[j + 2, person], tile[j + 3, person]
-                a0, a1, a2, a3 = a0 + a * w, a1 + a * x, a2 + a * y, a3 + a * z
-                b0, b1, b2, b3 = b0 + b * w, b1 + b * x, b2 + b * y, b3 + b * z
-                c0, c1, c2, c3 = c0 + c * w, c1 + c * x, c2 + c * y, c3 + c * z
-                d0, d1, d2, d3 = d0 + d * w, d1 + d * x, d2 + d * y, d3 + d * z
-            sums = (a0, a1, a2, a3, b0, b1, b2, b3, c0, c1, c2, c3, d0, d1, d2, d3)
-            for at in range(16):
-                gram[i + at // 4, j + at % 4] += sums[at]
+                x, y, z = tile[j, person], tile[j + 1, person], tile[j + 2, person]
+                a0, a1, a2, b0, b1, b2 = (
+                    a0 + a * x,
+                    a1 + a * y,
+                    a2 + a * z,
+                    b0 + b * x,
+                    b1 + b * y,
+                    b2 + b * z,
+                )
+                c0, c1, c2, d0, d1, d2 = (
+                    c0 + c * x,
+                    c1 + c * y,
+                    c2 + c * z,
+                    d0 + d * x,
+                    d1 + d * y,
+                    d2 + d * z,
+                )
+            sums = (a0, a1, a2, b0, b1, b2, c0, c1, c2, d0, d1, d2)
+            for at in range(12):
+                gram[i + at // 3, j + at % 3] += sums[at]

@@ -1,0 +1,88 @@
+"""Properties of the gene scan's numerical pieces."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from dgxe.stats.blocks import Block
+from dgxe.stats.components import find_components
+from dgxe.stats.exposure_levels import ExposureLevels
+from dgxe.stats.gene_products import cross_products
+from dgxe.stats.gene_terms import LevelTerms, Rows
+from dgxe.stats.gene_tests import cauchy_combination
+from dgxe.stats.sparse_pca import sparse_pca
+from tests.cohorts import as_dosages, draw_calls
+from tests.textbook import genes as textbook
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+@given(seeds, st.sampled_from([31, 64, 65, 1001, 16_385, 33_000]), st.sampled_from([0, 0.1]), st.booleans())
+def test_cross_products_of_calls_and_dosages(seed, n, missing, packed):
+    rng = np.random.default_rng(seed)
+    calls, analysed = draw_calls(rng, 7, n, missing), rng.random(n) < 0.8
+    calls[::3] = calls[::3].clip(0)
+    means = np.nanmean(as_dosages(calls)[:, analysed], axis=1)
+    centred = np.nan_to_num(as_dosages(calls) - means[:, None])[:, analysed]
+    block = Block.from_calls(calls) if packed else Block.from_dosages(as_dosages(calls))
+    expected, error = centred @ centred.T, n * (1e-12 if packed else 1e-6)
+    assert_allclose(cross_products(block, means, block, means, analysed), expected, atol=error)
+    found = cross_products(block.take(slice(3)), means[:3], block.take(slice(3, 7)), means[3:], analysed)
+    assert_allclose(found, expected[:3, 3:], atol=error)
+
+
+@given(seeds, st.integers(1, 7), st.integers(0, 2), st.integers(1, 6), st.sampled_from([2, 5, 500]))
+def test_level_sums_equal_the_explicit_matrix(seed, n_null, n_own, k, n_values):
+    rng, n = np.random.default_rng(seed), 2700
+    levels = ExposureLevels.of(np.sort(rng.integers(n_values, size=n)))
+    null, own, scores = (rng.standard_normal((rows, n), np.float32) for rows in (n_null, n_own, k))
+    terms = LevelTerms(Rows(null, own, scores, np.ones(n)), levels.starts, levels.basis, 1)
+    x = np.concatenate([null, own, *(f * scores for f in levels.per_person(levels.basis).T)])
+    weights, coefficients = rng.random((2, n)), rng.standard_normal((2, len(x)))
+    assert_allclose(terms.grams(weights), [x * w @ x.T for w in weights], atol=1e-6 * n)
+    assert_allclose(terms.score(weights[0]), x @ weights[0], atol=1e-6 * n)
+    assert_allclose(terms.predict(coefficients), coefficients @ x, atol=1e-4)
+
+
+@given(seeds, st.sampled_from([2, 3, 7, 150, 10**6]), st.floats(0, 0.9))
+def test_the_basis_is_orthonormal_and_ignores_the_exposures_direction(seed, n_values, share_of_zeros):
+    rng = np.random.default_rng(seed)
+    exposure = rng.integers(n_values, size=1000) * (rng.random(1000) > share_of_zeros)
+    basis, mirrored = (
+        levels.per_person(levels.basis) for levels in map(ExposureLevels.of, [exposure, -exposure])
+    )
+    assert basis.shape[1] == min(6, len(set(exposure)))
+    assert_allclose(basis.T @ basis / 1000, np.eye(basis.shape[1]), atol=1e-9)
+    assert_allclose(basis @ (basis.T @ mirrored) / 1000, mirrored, atol=1e-6)
+
+
+@given(seeds, st.integers(3, 40))
+def test_sparse_components_keep_the_variance_and_treat_copies_alike(seed, m):
+    rng = np.random.default_rng(seed)
+    values = rng.standard_normal((200, 4))[:, rng.integers(4, size=m)] + rng.random(m) * rng.normal(
+        size=(200, m)
+    )
+    values[:, 1] = values[:, 0]
+    centred = values - values.mean(axis=0)
+    found, ordinary = find_components(np.cov(centred.T), "sparse", 0.8, 99), textbook.pca(centred)
+    assert found.converged and found.loadings.shape == ordinary.shape
+    assert textbook.span_share(centred, found.loadings) >= 0.98 * textbook.span_share(centred, ordinary)
+    assert_allclose(found.loadings[:, 0], found.loadings[:, 1], atol=1e-5)
+    assert_allclose(np.linalg.norm(found.loadings, axis=1), 1)
+
+
+def test_a_penalty_that_zeroes_everything_gives_zeros():
+    loadings, converged = sparse_pca(np.diag([3.0, 2, 1]), np.eye(3)[:2], 1.0, np.array([99.0, 0.1]))
+    assert converged and loadings.tolist() == [[0, 0, 0], [0, 1, 0]]
+
+
+@given(st.floats(0.001, 200), st.floats(0.001, 200))
+def test_cauchy_combination(first, second):
+    expected = -np.log10(textbook.cauchy(10**-first, 10**-second))
+    assert cauchy_combination(first, second) == pytest.approx(expected, rel=1e-6)
+
+
+def test_cauchy_combination_beyond_the_smallest_float():
+    assert cauchy_combination(2000, 0) == pytest.approx(2000 - np.log10(2))
