@@ -43,6 +43,8 @@ def test_sgkit_functions_work_on_the_store_and_on_the_files(bed, calls, tmp_path
     for dataset in (sgkit.load_dataset(tmp_path / "c.vcz"), imported, open_genotypes(bed)):
         stats = sgkit.variant_stats(dataset)
         assert_allclose(stats.variant_allele_frequency[:, 1], np.nanmean(as_dosages(calls), axis=1) / 2)
+        sgkit.save_dataset(stats[[*dataset]], tmp_path / "saved.zarr", mode="w", auto_rechunk=True)
+        assert_array_equal(dosages_of(tmp_path / "saved.zarr"), as_dosages(calls))
         common = (stats.variant_allele_frequency[:, 1] > 0.2).values
         assert_array_equal(dosages_of(stats.isel(variants=common)), as_dosages(calls[common]))
 

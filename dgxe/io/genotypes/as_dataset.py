@@ -16,9 +16,9 @@ from dgxe.io.genotypes.source import Samples, digest, stack_blocks
 from dgxe.io.genotypes.views import Key, View
 from dgxe.stats.blocks import Block
 
-_MOST_LABEL_CHUNKS = 2048
+_MOST_LABEL_CHUNKS = 8192
 CALLS = ("variants", "samples", "ploidy")
-LABEL_VARIABLES = {
+LABEL_VARIABLES: dict[str, tuple[tuple[str, ...], np.dtype]] = {
     "variant_contig": (("variants",), np.dtype("int32")),
     "variant_position": (("variants",), np.dtype("int64")),
     "variant_id": (("variants",), np.dtype(object)),
@@ -47,7 +47,7 @@ class Union:
 
     def variables(self) -> dict[str, tuple[tuple[str, ...], np.dtype]]:
         """Those with a value for each variant."""
-        variables = LABEL_VARIABLES | {
+        variables: dict[str, tuple[tuple[str, ...], np.dtype]] = LABEL_VARIABLES | {
             "call_genotype": (CALLS, np.dtype("int8")),
             "call_genotype_mask": (CALLS, np.dtype(bool)),
         }

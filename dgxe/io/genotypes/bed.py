@@ -28,9 +28,9 @@ class Bed(PlinkFiles):
         self._row_bytes = (self.n_samples + 3) // 4
         if size != (expected := len(_MAGIC) + len(variants.table) * self._row_bytes):
             raise DgxeError(
-                f"{file} has {size:,} bytes, but the {len(variants.table):,} variants of {variants.file} and the "
-                f"{self.n_samples:,} samples of {self.sample_file} need {expected:,}. Either the .bed is "
-                "truncated, or the three files do not belong together. Copy them again."
+                f"{file} has {size:,} bytes, but the {len(variants.table):,} variants of {variants.file} "
+                f"and the {self.n_samples:,} samples of {self.sample_file} need {expected:,}. Either the "
+                ".bed is truncated, or the three files do not belong together. Copy them again."
             )
         self._check_last_byte()
 
@@ -60,6 +60,6 @@ class Bed(PlinkFiles):
 
     def _wrong_length(self, relation: str, evidence: str) -> DgxeError:
         return DgxeError(
-            f"{self.file} holds {relation} samples than the {self.n_samples:,} of {self.sample_file}: {evidence}. "
-            "Use the .fam that was written with this .bed, with no line added or removed."
+            f"{self.file} holds {relation} samples than the {self.n_samples:,} of {self.sample_file}: "
+            f"{evidence}. Use the .fam that was written with this .bed, with no line added or removed."
         )

@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import BinaryIO
@@ -22,6 +22,13 @@ from dgxe.stats.blocks import Block
 
 log = logging.getLogger("dgxe")
 
+_COVERAGE = "SELECT COUNT(*), MIN(file_start_position), MAX(file_start_position + size_in_bytes) FROM Variant"
+_INDEXED_RECORDS = (
+    "SELECT chromosome, position, rsid, allele1, allele2, number_of_alleles, file_start_position, "
+    "size_in_bytes FROM Variant ORDER BY file_start_position"
+)
+_CHECKED_EVERY = 10_000  # of the index's entries, against the file
+
 
 class Bgen(RecordFile):
     def __init__(self, file: File, sample_file: File | None, ref_last: bool, hard_calls: bool) -> None:
@@ -35,8 +42,7 @@ class Bgen(RecordFile):
         if self._layout.version not in (1, 2):
             raise DgxeError(f"{file} is not BGEN 1.1, 1.2 or 1.3. Convert it with qctool.")
         samples, male = self._samples(file.read(header_length + 4, first + 4) if flags >> 31 else None)
-        records = self._indexed(first + 4, n_records) or self._walked(first + 4, n_records)
-        super().__init__(file, records, samples)
+        super().__init__(file, self._records(first + 4, n_records), samples)
         self._ploidy = SexPloidy(self.contigs, male)
         effect = "first" if ref_last else "second"
         log.info(
@@ -97,57 +103,51 @@ class Bgen(RecordFile):
     def _walked(self, start: int, n_records: int) -> Iterator[Record]:
         size = self.file.info()["size"]
         with self.file.open() as stream:
-            for number in range(1, n_records + 1):
-                try:
-                    record = self._record_at(stream, start)
-                except (struct.error, ValueError):
-                    record = None
-                if record is None or record.stop > size:
-                    raise self.file.truncated(f"variant {number:,} of {n_records:,} is incomplete")
+            for _ in range(n_records):
+                record = self._record_at(stream, start)
+                if (start := record.stop) > size:
+                    raise self.file.truncated(f"the genotypes of {record.variant_id} are incomplete")
                 yield record
-                start = record.stop
 
     def _record_at(self, stream: BinaryIO, start: int) -> Record:
         stream.seek(start)
-        identifier, rsid, chromosome, position, alleles, length = self._layout.read_labels(stream)
+        try:
+            identifier, rsid, chromosome, position, alleles, length = self._layout.read_labels(stream)
+        except (struct.error, ValueError):
+            raise self.file.truncated(f"no variant starts at byte {start:,}") from None
         name = identifier if rsid in ("", ".") else rsid
         return self._record(chromosome, position, name, alleles, start, stream.tell() + length)
 
-    def _indexed(self, start: int, n_records: int) -> Iterator[Record] | None:
+    def _records(self, start: int, n_records: int) -> Iterator[Record]:
         """A bgenix index spares a seek for each variant. It is used only if it covers the file exactly."""
         index = File(f"{self.file.url}.bgi")
-        if not index.local or not index.exists():
-            return None
-        with closing(
-            sqlite3.connect(f"{Path(index.url).as_uri()}?mode=ro&immutable=1", uri=True)
-        ) as database:
-            try:
-                covered = database.execute(
-                    "SELECT COUNT(*), MIN(file_start_position), MAX(file_start_position + size_in_bytes) FROM Variant"
-                ).fetchone()
-            except sqlite3.DatabaseError:
-                return None
-        return self._from_index(index) if covered == (n_records, start, self.file.info()["size"]) else None
+        if index.exists():
+            with index.local_copy() as path, closing(_connect(path)) as database:
+                if _coverage(database) == (n_records, start, self.file.info()["size"]):
+                    yield from self._indexed(index, database.execute(_INDEXED_RECORDS))
+                    return
+        yield from self._walked(start, n_records)
 
-    def _from_index(self, index: File) -> Iterator[Record]:
-        query = (
-            "SELECT chromosome, position, rsid, allele1, allele2, number_of_alleles, file_start_position, "
-            "size_in_bytes FROM Variant ORDER BY file_start_position"
-        )
-        address = f"{Path(index.url).as_uri()}?mode=ro&immutable=1"
-        with closing(sqlite3.connect(address, uri=True)) as database, self.file.open() as stream:
-            for number, (*labels, first, second, n_alleles, start, size) in enumerate(
-                database.execute(query)
-            ):
-                indexed = self._record(*labels, [first, second], start, start + size)  # type: ignore[call-arg]
-                complete = n_alleles == 2 and labels[2] not in ("", ".")
-                if complete and number % 1000:
-                    yield indexed
-                    continue
-                stored = self._record_at(stream, start)
-                if complete and stored != indexed:
+    def _indexed(self, index: File, entries: Iterable[tuple]) -> Iterator[Record]:
+        with self.file.open() as stream:
+            for number, (chromosome, position, rsid, *alleles, n_alleles, start, size) in enumerate(entries):
+                record = self._record(chromosome, position, rsid, alleles, start, start + size)
+                if n_alleles != 2 or rsid in ("", "."):  # the index lacks what is needed
+                    record = self._record_at(stream, start)
+                elif number % _CHECKED_EVERY == 0 and self._record_at(stream, start) != record:
                     raise DgxeError(f"{index} is the index of another file. Remove it, or run bgenix again.")
-                yield stored
+                yield record
+
+
+def _connect(path: str) -> sqlite3.Connection:
+    return sqlite3.connect(f"{Path(path).as_uri()}?mode=ro&immutable=1", uri=True)
+
+
+def _coverage(database: sqlite3.Connection) -> tuple | None:
+    try:
+        return database.execute(_COVERAGE).fetchone()
+    except sqlite3.DatabaseError:
+        return None
 
 
 def _embedded_ids(block: bytes, n_samples: int) -> np.ndarray:

@@ -45,7 +45,7 @@ class BgenLayout:
         """Fill in the dosages of an allele. Returns the mask of haploid samples, if there are any."""
         if self.version == 2:
             data = self._genotype_data(record)
-            n_samples, n_alleles, least, most = struct.unpack_from("<IHBB", data)
+            n_samples, n_alleles, least, most = struct.unpack_from("<IHBB", data[:8].tobytes().ljust(8))
             if n_samples != self.n_samples or len(data) < 10 + n_samples or most > 2:
                 raise ValueError(f"it has {n_samples:,} samples and a ploidy of up to {most}")
             ploidy, (phased, bits) = data[8 : 8 + n_samples], data[8 + n_samples : 10 + n_samples]
@@ -62,14 +62,14 @@ class BgenLayout:
         stream = io.BytesIO(record)
         try:
             self.read_labels(stream)
-            content = record[stream.tell() :]
+            content: bytes | memoryview = record[stream.tell() :]
             if self.compression != _NONE:
                 size, packed = int.from_bytes(content[:4], "little"), content[4:]
                 if self.compression == _ZLIB:
                     content = isal_zlib.decompress(packed, bufsize=size + 1)
                 else:
                     content = pa.decompress(packed, size, "zstd", asbytes=True)
-        except (struct.error, isal_zlib.error, OSError) as error:
+        except (struct.error, isal_zlib.error, OSError) as error:  # type: ignore[misc]
             raise ValueError(str(error)) from None
         return np.frombuffer(content, np.uint8)
 
@@ -114,9 +114,9 @@ def _mixed_dosages(
     for sample in range(len(dosages)):
         first = 0
         if ploidy[sample] == 1:
-            first = 2 * np.int64(stored[at])
+            first = 2 * int(stored[at])
         elif ploidy[sample] == 2:
-            first = min((2 - phased) * np.int64(stored[at]) + np.int64(stored[at + 1]), 2 * one)
+            first = min((2 - phased) * int(stored[at]) + int(stored[at + 1]), 2 * one)
         dosage = np.float32(2 * one - first if allele else first) / np.float32(one)
         dosages[sample] = dosage if 1 <= ploidy[sample] <= 2 else np.nan
         at += ploidy[sample] % _MISSING_FLAG

@@ -1,4 +1,4 @@
-"""Between blocks and VCF Zarr's `call_genotype`: allele indices, -1 if missing, -2 where there is no allele."""
+"""Between blocks and VCF Zarr's `call_genotype`: allele indices, -1 if missing, -2 for no allele."""
 
 import numpy as np
 from numba import njit
@@ -53,8 +53,8 @@ def haploid_of_calls(block: Block, single: dict[int, np.ndarray]) -> tuple[Haplo
 
 
 def complete_from_calls(dosages: np.ndarray, copies: np.ndarray, single: np.ndarray | None) -> None:
-    """Double a VCF's haploid dosages, and use the call where DS is left out, as PLINK 2 leaves out whole ones."""
-    if single is not None and not (dosages[single] > 1 + DOSAGE_ROUNDING).any():
+    """Double a VCF's haploid dosages, and use the call where there is no DS, as in PLINK 2's exports."""
+    if single is not None:
         dosages[single] *= 2
     np.copyto(dosages, copies, where=np.isnan(dosages) & (copies >= 0))
 
@@ -64,7 +64,8 @@ def checked_dosages(dosages: np.ndarray, haploid: tuple[Haploid, ...], place: st
     if lowest < -DOSAGE_ROUNDING or highest > 2 + DOSAGE_ROUNDING:
         raise DgxeError(
             f"{place} holds the dosage {highest if highest > 2 else lowest:g}. "
-            "A dosage is the expected number of copies of one allele, from 0 to 2."
+            "A dosage is the expected number of copies of one allele, from 0 to 2. "
+            "In VCF, the DS of a haploid call runs from 0 to 1, and is doubled."
         )
     return Block.from_dosages(dosages.clip(0, 2) if lowest < 0 or highest > 2 else dosages, haploid)
 

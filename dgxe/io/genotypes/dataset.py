@@ -50,7 +50,8 @@ def dataset_source(dataset: xr.Dataset, field: Field | None) -> "DatasetSource":
             raise DgxeError(
                 f"The genotype Dataset has no dimension {dimension!r}. Select with a list or a slice."
             )
-    if store := Store.behind(dataset):
+    store = Store.behind(dataset)
+    if store is not None and store.local:
         store.check_whole()
     names = [name for name in (*_USED, *_FROM_FAM) if name in dataset.variables]
     views = {name: view_of(dataset, name, store) for name in names}

@@ -46,7 +46,8 @@ class HardCalls:
         self.genotypes, self._labels = genotypes, labels
 
     def read(self, rows: np.ndarray) -> Block:
-        pieces, single = [], {}
+        pieces = []
+        single: dict[int, np.ndarray] = {}
         for strip, copies, haploid in self.strips(rows):
             pieces.append(Block.from_calls(copies).values)
             for row, mask in haploid.items():
@@ -72,7 +73,10 @@ class HardCalls:
             yield (
                 strip,
                 copies,
-                {row: pairs[place[row], :, 1] == NO_ALLELE for row in np.flatnonzero(lowest < -1)},
+                {
+                    row: pairs[place[row], :, 1] == NO_ALLELE
+                    for row in np.flatnonzero(lowest == NO_ALLELE).tolist()
+                },
             )
 
 
@@ -110,6 +114,8 @@ class Dosages:
                 f"{records[unusable][0]}. Split such variants, for example with `bcftools norm -m-`."
             )
         dosages[unusable] = np.nan
+        if self._name == "call_DS":  # VCF's missing value is a signalling NaN, which makes arithmetic warn
+            dosages[np.isnan(dosages)] = np.nan
         if np.fmin.reduce(dosages, axis=None) < 0:
             dosages[dosages < -DOSAGE_ROUNDING] = np.nan
         haploid = () if self._calls is None else self._use_calls(self._calls, rows, dosages, unusable)
@@ -126,7 +132,7 @@ class Dosages:
         needed = np.flatnonzero(needed)
         single: dict[int, np.ndarray] = {}
         for strip, copies, haploid in calls.strips(rows[needed]) if len(needed) else ():
-            for at, row in enumerate(needed):
+            for at, row in enumerate(needed.tolist()):
                 if at in haploid:
                     single.setdefault(row, np.zeros(dosages.shape[1], bool))[strip] = haploid[at]
                 if from_vcf or unusable[row]:

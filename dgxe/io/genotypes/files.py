@@ -1,6 +1,7 @@
 """An input file on any fsspec file system."""
 
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -90,6 +91,16 @@ class File:
     def open(self) -> BinaryIO:
         fs, path = locate(self.url)
         return open(path, "rb") if self.local else with_retries(fs.open, path)  # noqa: SIM115
+
+    @contextmanager
+    def local_copy(self) -> Iterator[str]:
+        if self.local:
+            yield self.url
+            return
+        fs, path = locate(self.url)
+        with tempfile.NamedTemporaryFile(prefix="dgxe-") as copy:
+            with_retries(fs.get_file, path, copy.name)
+            yield copy.name
 
     @contextmanager
     def open_decompressed(self) -> Iterator[BinaryIO]:

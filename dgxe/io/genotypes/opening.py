@@ -36,7 +36,7 @@ def open_genotypes(
 ) -> xr.Dataset:
     """Open genotypes as a lazy sgkit Dataset, which may be subset, reordered or edited before a scan.
 
-    source: a Zarr store, a .bed, .pgen, .bgen, VCF or BCF file, or a list or pattern of them, local or at a URL.
+    source: a Zarr store, a .bed, .pgen, .bgen, VCF or BCF file, or a list or pattern of paths or URLs.
     sample: the .sample file of the BGEN files, or one for each. By default it lies beside the .bgen.
     bgen_alleles: with "ref-first" a BGEN's second allele is the effect allele, and with "ref-last" its first.
     field: "GT" for hard calls or "DS" for dosages. By default, dosages wherever there are any.

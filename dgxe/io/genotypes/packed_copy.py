@@ -22,6 +22,7 @@ from dgxe.io.storage import locate, with_retries
 from dgxe.stats.blocks import Block, Haploid
 
 _SIGNED_BYTES = 4096
+_BLOSC_BLOCK = 2**17
 _HEADER = struct.Struct("<II")  # the checksum, and the number of haploid groups
 
 
@@ -30,13 +31,15 @@ def signature_block_size(n_bytes: int) -> int:
     return min(n_bytes // 2, 2**18) // 64 * 64 + 192
 
 
-def piece_file(chunk: int, block: Block, genotype_chunk: bytes) -> dict[str, bytes]:
-    """`block` has a whole chunk's rows."""
+def piece_file(chunk: int, block: Block, genotype_chunk: bytes, n_stored_bytes: int) -> dict[str, bytes]:
+    """`block` has a whole chunk's rows, whose other files take `n_stored_bytes`."""
     masks = [np.packbits(np.concatenate(group)).tobytes() for group in block.haploid]
     header = _HEADER.pack(_checksum(genotype_chunk, len(block), block.n_samples), len(masks))
-    return {
-        _name(chunk): b"".join([header, *masks, blosc.compress(block.values, b"zstd", 1, blosc.NOSHUFFLE)])
-    }
+    # LZ4 unpacks six times as fast, but must not take the store to twice the size of a .bed.
+    frame = blosc.compress(block.values, b"lz4", 1, blosc.NOSHUFFLE, _BLOSC_BLOCK)
+    if n_stored_bytes + len(frame) > 1.8 * block.values.nbytes:
+        frame = blosc.compress(block.values, b"zstd", 1, blosc.NOSHUFFLE, _BLOSC_BLOCK)
+    return {_name(chunk): b"".join([header, *masks, frame])}
 
 
 def _name(chunk: int) -> str:

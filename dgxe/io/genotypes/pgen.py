@@ -52,7 +52,8 @@ class Pgen(PlinkFiles):
 
     def _values(self, records: np.ndarray, alleles: np.ndarray, dtype: type) -> np.ndarray:
         """-9 where missing."""
-        reader, values = self._reader(), np.empty((len(records), self.n_samples), dtype)
+        values: np.ndarray = np.empty((len(records), self.n_samples), dtype)
+        reader = self._reader()
         read = reader.read_list if self.packed else reader.read_dosages_list
         try:
             for run in runs(alleles):

@@ -12,7 +12,7 @@ LABEL_BATCH = 2**20  # rows whose labels are held at once in a pass over all of 
 def compose(index: Index, key: slice | np.ndarray) -> Index:
     """`index[key]`, as NumPy would give it."""
     if isinstance(key, slice) or isinstance(index, np.ndarray):
-        return index[key]  # type: ignore[index]
+        return index[key]  # type: ignore[index, return-value]
     key = np.flatnonzero(key) if key.dtype == bool and len(key) == len(index) else key
     if len(key) and (key.dtype.kind not in "iu" or not -len(index) <= key.min() <= key.max() < len(index)):
         raise IndexError(f"Positions must be whole numbers below {len(index)}.")

@@ -1,5 +1,6 @@
 """The sample lists that come with genotype files: .fam, .psam and Oxford .sample."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -8,26 +9,11 @@ import numpy as np
 from dgxe.errors import DgxeError
 from dgxe.io.genotypes.files import File
 from dgxe.io.genotypes.source import Samples
-from dgxe.io.text import numbered_lines, open_text
+from dgxe.io.text import numbered_lines, open_text, split_fields
 
 _FAM_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX"]
 _MALE = {"1", "1.0", "m", "male"}
-_SEX_CODES = _MALE | {
-    "2",
-    "2.0",
-    "f",
-    "female",
-    "0",
-    "0.0",
-    "-9",
-    "-9.0",
-    "na",
-    "nan",
-    ".",
-    "",
-    "u",
-    "unknown",
-}
+_SEX = re.compile(r"[-0-9.]*|[mfun]|(fe)?male|nan?|unknown|other")
 
 Line = tuple[int, list[str]]
 
@@ -68,8 +54,12 @@ def text_array(values: Iterable[str]) -> np.ndarray:
 
 
 def _lines(file: File) -> list[Line]:
+    """PLINK splits at any white space, but a file with tabs throughout may have a space in an ID."""
     with open_text(file.url) as text:
-        return [(number, line.split()) for number, line in numbered_lines(text)]
+        lines = list(numbered_lines(text))
+    n_tabs = {line.count("\t") for _, line in lines}
+    tabbed = len(n_tabs) == 1 and len(lines[0][1].split()) == n_tabs.pop() + 1
+    return [(number, split_fields(line, "\t" if tabbed else " ")) for number, line in lines]
 
 
 def _table(file: File, lines: list[Line], header: list[str]) -> SampleFile:
@@ -80,16 +70,16 @@ def _table(file: File, lines: list[Line], header: list[str]) -> SampleFile:
     for number, fields in lines:
         if len(fields) < width:
             raise DgxeError(
-                f"{file}, line {number}, has {len(fields)} of the {width} columns {' '.join(header[:width])}. "
-                "Each line is one sample, with spaces or tabs between its columns."
+                f"{file}, line {number}, has {len(fields)} of the {width} columns "
+                f"{' '.join(header[:width])}. Give one sample a line, with spaces or tabs between columns."
             )
     columns = {name: text_array(fields[at] for _, fields in lines) for name, at in wanted.items()}
     sex = [code.lower() for code in columns.get("SEX", [""] * len(lines))]
-    if odd := set(sex) - _SEX_CODES:  # most often a header, or a space in an ID that shifts the columns
+    if odd := {code for code in set(sex) if not _SEX.fullmatch(code)}:  # a header, or shifted columns
         at = next(i for i, code in enumerate(sex) if code in odd)
         raise DgxeError(
-            f"{file}, line {lines[at][0]}, has {columns['SEX'][at]!r} in column {wanted['SEX'] + 1}, where the "
-            "sex belongs (1 male, 2 female, 0 or NA unknown). Remove any extra header and any space in an ID."
+            f"{file}, line {lines[at][0]}, has {columns['SEX'][at]!r} in column {wanted['SEX'] + 1}, "
+            "where the sex belongs (1 male, 2 female, 0 or NA unknown). Remove any extra header or column."
         )
     family_id = columns.get("FID")
     if family_id is not None and (family_id == "0").all():  # PLINK's "no family ID"

@@ -39,8 +39,13 @@ class Store:
     def behind(cls, dataset: xr.Dataset) -> "Store | None":
         """The store that xarray opened a Dataset from, if it still knows."""
         source = dataset.encoding.get("source")
-        store = cls(Folder.at(source)) if isinstance(source, str | os.PathLike) else None
-        return store if store is not None and store.exists() else None
+        if not isinstance(source, str | os.PathLike):
+            return None
+        return cls(Folder(str(source) if "://" in str(source) else os.path.abspath(source)))
+
+    @property
+    def local(self) -> bool:
+        return "://" not in self.folder.url
 
     def exists(self) -> bool:
         return any((self.folder / name).is_file() for name in METADATA_FILES)
@@ -87,7 +92,9 @@ class Store:
             # Zarr 2, which sorts the keys, and dgxe, which states no separator, write every chunk.
             all_written = list(metadata) == sorted(metadata) or "dimension_separator" not in metadata
             all_written &= metadata["fill_value"] in (None, "NaN")
-            if (all_written or name in _NEVER_BLANK) and (absent := self._n_absent(name, metadata)):
+            strict = all_written or name in _NEVER_BLANK
+            absent = self._n_absent(name, metadata) if strict or name == "call_genotype" else 0
+            if absent and (strict or absent == _n_chunks(metadata)):
                 raise self.half_written(f"{name} lacks {absent:,} of its {_n_chunks(metadata):,} chunks")
 
     def half_written(self, evidence: str) -> DgxeError:
@@ -97,11 +104,12 @@ class Store:
         """Values that were read before they came to dgxe cannot be repaired."""
         from dgxe.io.genotypes.zero_fill import absent_chunks_are_garbage
 
-        metadata = self._metadata(name) if absent_chunks_are_garbage() else None
+        at_risk = absent_chunks_are_garbage() and name.startswith(("call_", "variant_contig"))
+        metadata = self._metadata(name) if at_risk else None
         if metadata is not None and metadata["fill_value"] is None and self._n_absent(name, metadata):
             raise DgxeError(
-                f"{name} was loaded from {self.folder}, which leaves out chunks that are all zero, and Zarr 2 "
-                "fills those with arbitrary values. Open the store with dgxe.open_genotypes instead."
+                f"{name} was loaded from {self.folder}, which leaves out chunks that are all zero, and "
+                "Zarr 2 fills those with arbitrary values. Open the store with dgxe.open_genotypes instead."
             )
 
     def stamp(self, name: str) -> str:
@@ -121,14 +129,14 @@ class Store:
 
     def _n_absent(self, name: str, metadata: dict[str, Any]) -> int:
         fs, root = locate((self.folder / name).url)
-        if self.folder.url.startswith("http"):
+        if self.folder.url.startswith("http") or _n_chunks(metadata) > _LISTED_CHUNKS * (
+            40 if self.local else 1
+        ):
             return 0
-        if "://" not in self.folder.url:  # fsspec would ask for the details of each file
+        if self.local:  # fsspec would ask for the details of each file
             names = [file for _, _, files in os.walk(root) for file in files]
-        elif _n_chunks(metadata) <= _LISTED_CHUNKS:
-            names = [key.rpartition("/")[2] for key in self._listing(name)]
         else:
-            return 0
+            names = [key.rpartition("/")[2] for key in self._listing(name)]
         return max(0, _n_chunks(metadata) - sum(name.replace(".", "").isdecimal() for name in names))
 
     def _listing(self, name: str) -> dict[str, tuple]:

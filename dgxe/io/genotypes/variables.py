@@ -10,14 +10,15 @@ from dgxe.errors import DgxeError
 from dgxe.io.genotypes.source import digest
 from dgxe.io.genotypes.store import Store
 from dgxe.io.genotypes.views import Key, View
-from dgxe.io.genotypes.zero_fill import repair_zarr_arrays
 
 
 class DatasetVariable:
     """`store` is where the Dataset was opened from, if that is known."""
 
     def __init__(self, name: str, variable: xr.Variable, store: Store | None) -> None:
-        self.name, self.store, self._variable = name, store, variable
+        from dgxe.io.genotypes.zero_fill import repair_zarr_arrays
+
+        self.name, self._variable = name, variable
         self.shape, self.dtype = variable.shape, variable.dtype
         stored = variable.encoding.get("preferred_chunks", {})
         default = [1, *self.shape[1:]][: variable.ndim]
@@ -28,6 +29,8 @@ class DatasetVariable:
         self._stored = repair_zarr_arrays(variable)
         if store is not None and not self._stored:
             store.check_loaded(name)
+        # A URL may need options that only the user's own arrays hold.
+        self.store = store if self._stored and store is not None and store.local else None
 
     def _masked_value(self) -> Any:
         """By default xarray turns an array's fill value into NaN, though Zarr's default one is 0."""
@@ -53,7 +56,7 @@ class DatasetVariable:
         if not self._variable.chunks and not (self._stored and self.name.startswith("call_")):
             return digest(self._variable.values)
         stamps = sorted(view.fingerprint() for view in self._stored if isinstance(view, View))
-        if self.store is not None and self._stored:
+        if self.store is not None:
             stamps.append(self.store.stamp(self.name))
         return digest(self.token(), stamps)
 
@@ -63,7 +66,7 @@ class DatasetVariable:
 
 
 def _computed(array: Any) -> np.ndarray:
-    """In the calling thread, which is itself a task. Only a persisted array needs the cluster that holds it."""
+    """In the calling thread, which is itself a task. Only a persisted array needs its cluster."""
     distributed = sys.modules.get("distributed")
     if distributed is None or not distributed.futures_of(array):
         return array.compute(scheduler="synchronous")

@@ -64,15 +64,18 @@ class _Compressed:
     content: bytes
 
     def __call__(self) -> pa.Table:
-        return pa.ipc.open_stream(self.content).read_all()
+        from pyarrow import parquet
+
+        return parquet.ParquetFile(pa.py_buffer(self.content)).read(use_threads=False)
 
 
 def held_in_memory(table: pa.Table) -> tuple[pa.Table, Piece]:
-    """For labels that cannot be read again cheaply from the middle of their file."""
+    """Compressed, for labels that cannot be read again cheaply from the middle of their file."""
+    from pyarrow import parquet
+
+    deltas = {field.name: "DELTA_BINARY_PACKED" for field in table.schema if field.type == pa.int64()}
     sink = pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
-    with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
-        writer.write_table(table)
+    parquet.write_table(table, sink, compression="zstd", use_dictionary=False, column_encoding=deltas)
     return table, _Compressed(sink.getvalue().to_pybytes())
 
 

@@ -108,7 +108,7 @@ class Vcf(RecordFile):
             raise DgxeError(f"The header of {self.file} must declare ##FORMAT=<ID=DS,Number=A,Type=Float>.")
         if stored is not None and stored.shape[1] == max(1, len(variant.ALT)):
             column = stored[:, allele - 1]
-            dosages[:] = np.where(column < -(2**30), np.nan, column)  # how a missing integer is stored
+            dosages[:] = np.where(column > -(2**30), column, np.nan)  # missing is NaN, or the least integer
         elif stored is not None and "GT" not in variant.FORMAT and not np.isnan(stored).all():
             raise DgxeError(f"{self._place(variant)} must have one DS for each alternate allele.")
         complete_from_calls(dosages, copies, haploid)
@@ -127,7 +127,8 @@ class Vcf(RecordFile):
             n_columns = len(fields) + fields[-1].count(b"\t")
             if n_columns != _N_SITE_COLUMNS + self.n_samples or not fields[1].lstrip(b"-").isdigit():
                 raise self.file.truncated(
-                    f"line {number:,} has {n_columns:,} columns for {self.n_samples:,} samples, or no position"
+                    f"line {number:,} has {n_columns:,} columns for {self.n_samples:,} samples, "
+                    "or no position"
                 )
             chromosome, position, name, other, effect = (
                 field.decode(errors="replace") for field in fields[:5]

@@ -9,7 +9,17 @@ from dgxe.io.genotypes.source import digest
 from dgxe.io.genotypes.views import View
 
 
-class ViewArray(da.Array):
+class _EqualToDaskArray(type):
+    """xarray refuses to compute a Dataset if the set of its chunked arrays' types has two members."""
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or other is da.Array
+
+    def __hash__(cls) -> int:
+        return hash(da.Array)
+
+
+class ViewArray(da.Array, metaclass=_EqualToDaskArray):
     _view: View
     _unedited_name: str
 

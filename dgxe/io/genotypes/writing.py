@@ -54,7 +54,11 @@ class StoreWriter:
             f"{name}/{chunk}{'.0' * (values.ndim - 1)}": _compressed(values)
             for name, values in call_variables(block)
         }
-        return files | (piece_file(chunk, block, files[f"call_genotype/{chunk}.0.0"]) if block.packed else {})
+        if block.packed:
+            files |= piece_file(
+                chunk, block, files[f"call_genotype/{chunk}.0.0"], sum(map(len, files.values()))
+            )
+        return files
 
 
 def _padded(block: Block, n_rows: int) -> Block:

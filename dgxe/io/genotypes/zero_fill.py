@@ -41,7 +41,7 @@ def repair_zarr_arrays(variable: object) -> list[zarr.Array | View]:
     for array in finder.arrays:
         if isinstance(array, zarr.Array) and absent_chunks_are_garbage():
             array.__class__ = ZeroFilled
-            array.fill_with_zeros()
+            ZeroFilled.fill_with_zeros(array)  # type: ignore[arg-type]
     return finder.arrays
 
 

@@ -91,6 +91,14 @@ def test_resaved_lists_read_the_same(bed, change):
     assert (labels_of(bed), read_all(bed)[2]) == before
 
 
+def test_quotes_and_spaces_in_sample_ids(bed):
+    fam = bed.with_suffix(".fam")
+    fam.write_text("".join(f'"f" "s{i}" 0 0 1 -9\n' for i in range(43)))
+    assert read_all(bed)[2] == sample_ids(43)
+    fam.write_text("".join(f"f\ts{i}{' b' * (i == 3)}\t0\t0\t1\t-9\n" for i in range(43)))
+    assert read_all(bed)[2][2:5] == ["s2", "s3 b", "s4"]
+
+
 def test_gzipped_bim(bed):
     before = labels_of(bed)
     bed.with_suffix(".bim.gz").write_bytes(gzip.compress(bed.with_suffix(".bim").read_bytes()))

@@ -79,6 +79,7 @@ def test_edits_to_the_dataset_are_what_is_read(form, request, calls):
     dataset = open_genotypes(path)
     masked = dataset.assign(call_genotype=dataset.call_genotype.where(dataset.variant_contig == 0, -1))
     assert_array_equal(dosages_of(masked), np.where(np.arange(300)[:, None] < 200, expected, np.nan))
+    assert_array_equal(dosages_of(masked.compute()), dosages_of(masked))
     shifted = dataset.assign(call_genotype=dataset.call_genotype.isel(samples=slice(None, None, -1)))
     assert_array_equal(dosages_of(shifted, sample_ids(43)), expected[:, ::-1])
     renamed = dataset.assign(

@@ -171,6 +171,7 @@ def test_ds_for_each_allele_and_ploidy(tmp_path, kind):
         (("1", "C", ["0/1"]), "GT", "line 5"),
         (("1", "C", ["x", "0/0"]), "GT", "cannot parse"),
         (("1", "C", ["2.5", "1"]), "DS", "dosage 2.5"),
+        (("X", "C", ["1:2", "0:0"]), "GT:DS", "haploid"),
         (("1", "C,G", ["0.5", "1"]), "DS", "one DS for each"),
         (("1", "C", ["30", "1"]), "GQ", "no GT"),
     ],
@@ -220,6 +221,17 @@ def test_bgen_alleles_with_and_without_the_index(tmp_path):
     assert dosages_of(path)[:2].tolist() == [[0, 1, 2, 0, 1, 0], [0, 0, 0, 1, 1, 2]]
     assert labels_of(path, bgen_alleles="ref-last")["effect_allele"] == [*"ACAC"]
     assert dosages_of(path, bgen_alleles="ref-last")[0].tolist() == [2, 1, 0, 1, 0, 0]
+
+
+def test_a_stale_bgen_index_is_never_believed(tmp_path):
+    path = write_bgen(tmp_path / "a.bgen", np.eye(3)[None], "AG")
+    write_bgen(tmp_path / "longer.bgen", np.eye(3)[None].repeat(2, axis=0), "CT")
+    (tmp_path / "longer.bgen.bgi").replace(tmp_path / "a.bgen.bgi")
+    assert labels_of(path)["effect_allele"] == ["G"]
+    write_bgen(tmp_path / "alike.bgen", np.eye(3)[None], "CT")
+    (tmp_path / "alike.bgen.bgi").replace(tmp_path / "a.bgen.bgi")
+    with pytest.raises(DgxeError, match="index of another file"):
+        as_genotypes(path)
 
 
 def test_bgen_sample_files(tmp_path):
