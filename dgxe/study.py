@@ -13,7 +13,7 @@ from dgxe.correction import adjust_pvalues
 from dgxe.design import Design, make_design
 from dgxe.errors import DgxeError
 from dgxe.genes import GeneFit, fit_gene, scan_genes
-from dgxe.io.export import export_results
+from dgxe.io.export import export_results, export_table
 from dgxe.io.gene_sets import read_genes
 from dgxe.io.genotypes import GenotypeInput, Genotypes, as_genotypes
 from dgxe.io.outputs import check_file, write_file
@@ -23,7 +23,7 @@ from dgxe.scanning import check_choice
 from dgxe.schema import Screen
 from dgxe.simulate import demo_cohort
 from dgxe.stats.thresholds import Method
-from dgxe.twostep import clump, export_loci, two_step
+from dgxe.twostep import clump, two_step
 from dgxe.variants import effects_by_stratum, scan_variants
 
 log = logging.getLogger("dgxe")
@@ -90,8 +90,8 @@ def run_study(
     # Tables come last and the longest first, so that an interrupted run seldom leaves one in its rerun's way.
     export_results(variants, path("variants.tsv.gz"), overwrite=overwrite)
     export_results(variants, path("hits.tsv"), significant=True, overwrite=overwrite)
-    export_loci(loci, path("loci.tsv"), overwrite)
-    export_loci(strata, path("strata.tsv"), overwrite)
+    export_table(loci, path("loci.tsv"), overwrite)
+    export_table(strata, path("strata.tsv"), overwrite)
     if genes is not None:
         export_results(results["genes"], path("genes.tsv"), overwrite=overwrite)
     with write_file(path("study.json"), overwrite) as file:  # so that `dgxe report` repeats these decisions

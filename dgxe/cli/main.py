@@ -30,8 +30,17 @@ class _UserMistake(click.ClickException):
 
 
 class _Messages(logging.Handler):
+    """Shows each message once: every step of a study gives the same account of who was analysed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo("Warning: " * (record.levelno >= logging.WARNING) + record.getMessage(), err=True)
+        message = "Warning: " * (record.levelno >= logging.WARNING) + record.getMessage()
+        if message not in self._shown:
+            self._shown.add(message)
+            click.echo(message, err=True)
 
 
 class _Commands(click.Group):

@@ -18,6 +18,7 @@ from typing import Self
 
 import numpy as np
 
+from dgxe.schema import Inference
 from dgxe.stats.blocks import Block
 from dgxe.stats.linear_algebra import invert_each, tiles
 from dgxe.stats.null_model import NullModel
@@ -25,6 +26,7 @@ from dgxe.stats.sums import Columns, Sums
 
 # Variants whose residualised columns are formed together, a tile of people at a time.
 EXPLICIT_BATCH = 32
+_NEGLIGIBLE_LEVERAGE = 0.02
 
 
 @dataclass(frozen=True)
@@ -60,15 +62,22 @@ class Moments:
 
 
 class TermModel:
-    """One trait's null model and the terms that multiply the dosage. The null model must span the terms."""
+    """One trait's null model and the terms that multiply the dosage. The null model must span the terms.
 
-    def __init__(self, null: NullModel, terms: np.ndarray, columns: Columns, *, sandwich: bool) -> None:
-        self.null, self.terms, self.sandwich = null, terms, sandwich
+    Wherever a variance is estimated, squared residuals are multiplied by `inflation`.
+    """
+
+    def __init__(self, null: NullModel, terms: np.ndarray, columns: Columns, inference: Inference) -> None:
+        self.null, self.terms = null, terms
+        guarded = inference == "robust" and null.probabilities is None
+        # With few cases the sandwich is itself too noisy; the saddlepoint starts from the model's variance.
+        self.sandwich = guarded or inference == "sandwich"
+        self.inflation = _leverage_correction(null.basis, terms) if guarded else np.ones(len(terms))
         weights = () if (w := null.weights) is None else (w,)
         self._score = columns.against_dosage(null.residuals, terms)
         self._weighted = _Requests(columns, weights, terms, null.basis)
-        if sandwich:
-            squares = null.residuals**2
+        if self.sandwich:
+            squares = null.residuals**2 * self.inflation
             self._squares = _Requests(columns, (squares,), terms, null.basis)
             self._null_meat = sum((null.basis[i].T * squares[i]) @ null.basis[i] for i in tiles(len(squares)))
 
@@ -120,7 +129,7 @@ class TermModel:
         for i, z in self.residualised(variants, moments.projection[rows]):
             score += z @ r[i]
             information += (z * w[i]) @ z.mT
-            meat += (z * r[i] ** 2) @ z.mT
+            meat += (z * (r[i] ** 2 * self.inflation[i])) @ z.mT
         moments.score[rows], moments.information[rows] = score, information
         if moments.meat is not None:
             moments.meat[rows] = meat
@@ -144,6 +153,18 @@ class _Requests:
     def read(self, sums: Sums) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         error = sums.squared_error[:, self._with_terms.diagonal()]
         return sums.linear.take(self._with_basis, axis=1), sums.squared.take(self._with_terms, axis=1), error
+
+
+def _leverage_correction(basis: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """1 / (1 - h), since fitting the null model shrinks a person's squared residual by their leverage h.
+
+    It is left out where it would change no term's variance by 2%, so that a large cohort gets GEM's sandwich.
+    """
+    leverage = np.einsum("np,np->n", basis, basis)
+    weights = np.square(terms - np.r_[0, terms[:, 1:].mean(axis=0)])
+    if (leverage @ weights / weights.sum(axis=0)).max() < _NEGLIGIBLE_LEVERAGE:
+        return np.ones_like(leverage)
+    return 1 / np.maximum(1 - leverage, 1e-3)
 
 
 def _cancels(residualised: np.ndarray, raw: np.ndarray, error: np.ndarray) -> np.ndarray:

@@ -75,7 +75,7 @@ def _weighted_products(
     terms, residuals = model.terms, model.null.residuals
     products = np.zeros((3, *moments.information.shape))
     if not nuisance:
-        products[0], products[1] = moments.meat, (terms.T * residuals**2) @ terms
+        products[0], products[1] = moments.meat, (terms.T * (residuals**2 * model.inflation)) @ terms
         return tuple(products)
     effects = np.zeros_like(moments.score)
     effects[:, nuisance] = np.linalg.solve(
@@ -83,13 +83,8 @@ def _weighted_products(
     )[..., 0]
     for batch in tiles(len(effects), EXPLICIT_BATCH):
         for people, z in model.residualised(variants.take(batch), moments.projection[batch]):
-            _add_products(
-                z,
-                effects[batch],
-                residuals[people],
-                np.ascontiguousarray(terms[people].T),
-                *products[:, batch],
-            )
+            of_people = residuals[people], model.inflation[people], np.ascontiguousarray(terms[people].T)
+            _add_products(z, effects[batch], *of_people, *products[:, batch])
     return tuple(products)
 
 
@@ -98,12 +93,13 @@ def _add_products(
     z: np.ndarray,
     effects: np.ndarray,
     residuals: np.ndarray,
+    inflation: np.ndarray,
     terms: np.ndarray,
     meat: np.ndarray,
     by_residual: np.ndarray,
     by_dosage: np.ndarray,
 ) -> None:
-    r = np.empty_like(residuals)
+    r, r2 = np.empty_like(residuals), np.empty_like(residuals)
     for variant in range(len(z)):
         columns = z[variant]
         for i in range(len(r)):
@@ -111,12 +107,14 @@ def _add_products(
         for a in np.flatnonzero(effects[variant]):
             for i in range(len(r)):
                 r[i] -= effects[variant, a] * columns[a, i]
+        for i in range(len(r)):
+            r2[i] = r[i] ** 2 * inflation[i]
         for a in range(len(terms)):
             for b in range(a + 1):
                 zzrr = ttrr = ttgg = 0.0
                 for i in range(len(r)):
-                    zzrr += columns[a, i] * columns[b, i] * r[i] ** 2
-                    ttrr += terms[a, i] * terms[b, i] * r[i] ** 2
+                    zzrr += columns[a, i] * columns[b, i] * r2[i]
+                    ttrr += terms[a, i] * terms[b, i] * r2[i]
                     ttgg += terms[a, i] * terms[b, i] * columns[0, i] ** 2
                 meat[variant, a, b] = meat[variant, b, a] = meat[variant, a, b] + zzrr
                 by_residual[variant, a, b] = by_residual[variant, b, a] = by_residual[variant, a, b] + ttrr

@@ -116,16 +116,14 @@ class _TraitTests:
             part.tolist() for part in np.split(np.arange(matrix.shape[1]), places)
         )
         self._binary = trait.null.probabilities is not None
-        # With few cases the sandwich is itself too noisy; the saddlepoint starts from the model's variance.
-        sandwich = inference == "sandwich" or (inference == "robust" and not self._binary)
 
-        self._models = [TermModel(trait.null, matrix[:, : places[-1]], columns, sandwich=sandwich)]
+        self._models = [TermModel(trait.null, matrix[:, : places[-1]], columns, inference)]
         self._hypotheses = [{"marginal": Hypothesis([0], [])}]
         if exposures:
             self._hypotheses[0]["interaction"] = Hypothesis(exposures, [0, *adjusted])
             self._hypotheses[0]["joint"] = Hypothesis([0, *exposures], adjusted)
         if trait.curved_null is not None:
-            self._models.append(TermModel(trait.curved_null, matrix, columns, sandwich=sandwich))
+            self._models.append(TermModel(trait.curved_null, matrix, columns, inference))
             self._hypotheses.append(
                 {
                     "nonlinear": Hypothesis(curvature, [0, *adjusted, *exposures]),

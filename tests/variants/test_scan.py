@@ -155,6 +155,23 @@ def test_untestable_variants_get_a_status(study, inference):
     assert results[["neg_log10_p", "beta", "se"]].isel(variants=slice(1, None)).to_array().isnull().all()
 
 
+def test_many_covariates_in_a_small_cohort_do_not_inflate_the_default():
+    rng = np.random.default_rng(7)
+    calls, names = draw_calls(rng, 3000, 200, frequencies=(0.2, 0.8)), [f"c{i}" for i in range(40)]
+    table = draw_phenotypes(rng, calls).assign(
+        **dict(zip(names, rng.standard_normal((40, 200)), strict=True))
+    )
+    found = scan(calls, table, design={"covariates": names}, adjust="linear").squeeze("traits")
+    assert 0.9 < found.statistic.sel(tests="interaction").median() / 0.4549 < 1.15
+
+    e = centred(table, ["activity"])
+    null = np.column_stack([np.ones(200), e, table[names]])
+    for row in np.argsort(-found.neg_log10_p.sel(tests="interaction").values)[:400:20]:
+        expected = textbook.tests(table.bmi.to_numpy(), null, as_dosages(calls[row]), e, "robust")
+        p = [p for _, _, p in expected.values()]
+        np.testing.assert_allclose(10 ** -found.neg_log10_p[row], p, rtol=1e-4)
+
+
 def test_a_block_with_nothing_to_test(study):
     results = scan(np.zeros((3, N), np.int8), study[1], nonlinear=True)
     assert (results.status == "monomorphic").all()
@@ -193,6 +210,7 @@ def test_nonlinear_finds_a_bend_that_the_linear_test_misses(study, inference):
     curves, line = RankCurvature(table.e.to_numpy())(table.e), table[["e"]].to_numpy()
     one = np.ones_like(line)
     null = np.hstack([one, table[COVARIATES], line, curves])
+    inflation = textbook.leverage_correction(null, np.hstack([line, curves]), inference)
     for row in range(5):
         g = textbook.impute(as_dosages(calls)[row, table.index])
         for test, tested, nuisance in [
