@@ -35,23 +35,22 @@ two_step_options = group(
 )
 @output("Table of variants to write: .tsv, .csv or .parquet. Text may add .gz.")
 @click.option("--max-p", type=float, metavar="P", help="Write only rows with an interaction p up to this.")
+@click.option("--significant", is_flag=True, help="Write only the significant rows.")
 @click.option("--loci", metavar="PATH", help="Also clump the hits, and write this table of loci.")
 @click.option("--genes", metavar="FILE", help="Name each locus's nearest gene.")
 @click.option("--clump-r2", "r2", type=float, help="Least r2 with a locus's leader.  [default: 0.1]")
 @click.option("--clump-kb", "kb", type=float, help="Greatest distance from it.  [default: 500]")
 @compute
-def two_step(
-    results: str, out: str, overwrite: bool, max_p: float | None, loci: str | None, **options: Any
-) -> None:
+def two_step(results: str, out: str, overwrite: bool, loci: str | None, **options: Any) -> None:
     """Test a scan's interactions at thresholds set by a screen.
 
     \b
     Example:
       dgxe two-step demo/variants.zarr --out hits.tsv --loci loci.tsv --genes demo/genes.bed
     """
+    from dgxe.io.export import export_table
     from dgxe.io.genotypes import as_genotypes
     from dgxe.io.outputs import check_file
-    from dgxe.twostep import export_loci
 
     clumping = given({name: options.pop(name) for name in ("genes", "r2", "kb")})
     if clumping and not loci:
@@ -62,11 +61,12 @@ def two_step(
         check_file(path, overwrite)
     if "genes" in clumping:
         clumping["genes"] = dgxe.read_genes(clumping["genes"])
+    rows = {name: options.pop(name) for name in ("max_p", "significant")}
     files = options.pop("genotypes")
     shared = {name: options.pop(name) for name in ("threads", "scheduler")}
     shared["genotypes"] = as_genotypes(files) if files else None
 
     decided = dgxe.two_step(dgxe.open_results(results), **shared, **given(options))
     if loci:
-        export_loci(dgxe.clump(decided, **shared, **clumping), loci, overwrite)
-    dgxe.export_results(decided, out, max_p=max_p, overwrite=overwrite)
+        export_table(dgxe.clump(decided, **shared, **clumping), loci, overwrite)
+    dgxe.export_results(decided, out, overwrite=overwrite, **rows)

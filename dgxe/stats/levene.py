@@ -58,8 +58,9 @@ def _deviations(
     for slot, row in enumerate(rows):
         _unpack(packed[row], analysed, codes)
         totals = _totals(codes, residuals)
-        for k, size in enumerate(_sizes(codes)):
-            sizes[slot, k] = size
+        sizes[slot, 0], sizes[slot, 1], sizes[slot, 2] = _sizes(codes)
+        for k in range(3):
+            size = int(sizes[slot, k])
             centres[k] = totals[k] / max(size, 1)
             if len(ascending) and size:
                 centres[k] = _median(codes, _GROUPS[k], size, residuals, ascending)

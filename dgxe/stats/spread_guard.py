@@ -65,7 +65,7 @@ class SpreadGuard:
             block = variants.take(batch).gather()
             for people in tiles(block.n_samples, _TILE_PEOPLE):
                 x = block.centred(variants.means[batch], people, np.float32)
-                _add_sums(x, slope[batch], *self._people[:, people], sums[batch])
+                _add_sums(x, slope[batch], sums[batch], *self._people[:, people])
         return sums
 
 
@@ -73,11 +73,11 @@ class SpreadGuard:
 def _add_sums(
     x: np.ndarray,
     slope: np.ndarray,
+    sums: np.ndarray,
     gain: np.ndarray,
     u: np.ndarray,
     s: np.ndarray,
     t: np.ndarray,
-    sums: np.ndarray,
 ) -> None:
     """Per variant, the sums of x gain (|u - b x| - |u|), x^2, x^2 s^2 and x^2 t^2."""
     for variant in range(len(x)):

@@ -9,9 +9,7 @@ import xarray as xr
 from dgxe.engine import Compute
 from dgxe.errors import DgxeError
 from dgxe.io.contigs import canonical_contig
-from dgxe.io.export import export_results
 from dgxe.io.genotypes import GenotypeInput
-from dgxe.io.text import FilePath
 from dgxe.scanning import check_choice
 from dgxe.schema import VARIANT_LABELS
 from dgxe.stats.ld import clump_leaders
@@ -72,12 +70,6 @@ def clump(
         table = table.join(_nearest_genes(table, genes))
     table.attrs = {"test": test, "p": p, "r2": r2, "kb": kb}
     return table
-
-
-def export_loci(loci: pd.DataFrame, out: FilePath, overwrite: bool = False) -> None:
-    """Write `clump`'s table in one of `export_results`' formats."""
-    columns = {name: ("variants", column.to_numpy()) for name, column in loci.items()}
-    export_results(xr.Dataset(columns), out, overwrite=overwrite)
 
 
 def _hits(results: xr.Dataset, test: str, p: float | None) -> dict[str, tuple[np.ndarray, np.ndarray]]:

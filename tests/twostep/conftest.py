@@ -5,8 +5,8 @@ from dgxe.simulate import demo_cohort
 
 
 @pytest.fixture(scope="package")
-def demo(tmp_path_factory):
-    """The folder of a demo cohort with two of its chromosomes scanned into snps.zarr, and what was planted."""
+def scanned(tmp_path_factory):
+    """A demo cohort's folder, with two chromosomes scanned into snps.zarr, and what was planted."""
     folder = tmp_path_factory.mktemp("demo")
     planted = demo_cohort(folder)
     design = dgxe.make_design(
@@ -24,5 +24,5 @@ def demo(tmp_path_factory):
 
 
 @pytest.fixture
-def results(demo):
-    return dgxe.open_results(demo[0] / "snps.zarr")
+def results(scanned):
+    return dgxe.open_results(scanned[0] / "snps.zarr")

@@ -6,13 +6,13 @@ import dgxe
 from dgxe.io.genotypes import as_genotypes
 
 
-def test_equals_greedy_clumping_on_the_whole_correlation_matrix(results, demo):
+def test_equals_greedy_clumping_on_the_whole_correlation_matrix(results, scanned):
     results = results.sel(traits="bmi", tests="marginal")
     loci = dgxe.clump(results, test="marginal", p=0.01, r2=0.3, kb=100, progress=False)
 
     free = results[["neg_log10_p", "variant_id", "chromosome", "base_pair_location"]].to_dataframe()
     free = free[free.neg_log10_p >= 2]
-    genotypes = as_genotypes(demo[0] / "cohort.bed").select(extract=free.variant_id)
+    genotypes = as_genotypes(scanned[0] / "cohort.bed").select(extract=free.variant_id)
     dosages = pd.DataFrame(genotypes.read(slice(None)).dosages().T, columns=free.index)
     r2 = dosages.fillna(dosages.mean()).corr() ** 2
     expected = {}
@@ -28,11 +28,11 @@ def test_equals_greedy_clumping_on_the_whole_correlation_matrix(results, demo):
 
 
 @pytest.mark.parametrize("decide", [dgxe.two_step, dgxe.adjust_pvalues, lambda results: results])
-def test_the_planted_variant_is_in_the_top_locus(results, demo, decide):
+def test_the_planted_variant_is_in_the_top_locus(results, scanned, decide):
     decided = decide(results)
     loci = dgxe.clump(decided, progress=False).query("trait == 'bmi'")
     top = loci.iloc[0]
-    assert demo[1].interaction_variant in top.hits.split(",")
+    assert scanned[1].interaction_variant in top.hits.split(",")
     assert top.start <= top.base_pair_location <= top.end and top.locus == 1
     bmi = decided.sel(traits="bmi", tests="interaction")
     assert top.neg_log10_p == bmi.neg_log10_p.max()
@@ -62,7 +62,7 @@ def test_nearest_gene_prefers_the_shortest_that_holds_the_leader(results):
     assert top(("elsewhere", "3", at, at))[-2:].isna().all()
 
 
-def test_no_hits_give_an_empty_table(results, demo):
-    genes = dgxe.read_genes(demo[0] / "genes.bed")
+def test_no_hits_give_an_empty_table(results, scanned):
+    genes = dgxe.read_genes(scanned[0] / "genes.bed")
     none = dgxe.clump(results, genes=genes, p=1e-300)
     assert none.empty and list(none) == list(dgxe.clump(results, genes=genes, progress=False))

@@ -47,9 +47,9 @@ def test_equals_the_textbook_for_each_trait(results, screen, method):
         assert decided.n_significant.sel(traits=trait) == expected["significant"].sum()
 
 
-def test_finds_the_planted_interaction(results, demo):
+def test_finds_the_planted_interaction(results, scanned):
     decided = dgxe.two_step(results).sel(traits="bmi")
-    assert demo[1].interaction_variant in decided.variant_id.values[decided.significant.values]
+    assert scanned[1].interaction_variant in decided.variant_id.values[decided.significant.values]
 
 
 def test_is_the_same_when_nothing_fits_in_memory(results, monkeypatch):
@@ -82,9 +82,9 @@ def simple_m(dosages):
     return 1 + np.sum(np.cumsum(eigenvalues) < 0.995 * len(dosages))
 
 
-def test_expectation_shares_each_bin_among_its_effective_tests(results, demo):
+def test_expectation_shares_each_bin_among_its_effective_tests(results, scanned):
     decided = dgxe.two_step(results, method="expectation", progress=False).sel(traits="bmi")
-    dosages = as_genotypes(demo[0] / "cohort.bed").select(chromosomes=[2, 4]).read(slice(None)).dosages()
+    dosages = as_genotypes(scanned[0] / "cohort.bed").select(chromosomes=[2, 4]).read(slice(None)).dosages()
     dosages = np.where(np.isnan(dosages), np.nanmean(dosages, axis=1, keepdims=True), dosages)
     p, m = 10 ** -decided.screen_neg_log10_p.sel(screens="marginal").values, int(decided["rank"].max())
     for k in range(1, 7):
@@ -96,18 +96,18 @@ def test_expectation_shares_each_bin_among_its_effective_tests(results, demo):
         assert k > 1 or effective < len(rows)
 
 
-def test_expectation_finds_variants_in_reordered_genotypes_and_on_workers(results, demo, cluster):
+def test_expectation_finds_variants_in_reordered_genotypes_and_on_workers(results, scanned, cluster):
     results = results.sel(traits=["bmi"])
     expected = dgxe.two_step(results, method="expectation", progress=False).threshold
-    backwards = dgxe.open_genotypes(demo[0] / "cohort.bed").isel(variants=slice(None, None, -1))
+    backwards = dgxe.open_genotypes(scanned[0] / "cohort.bed").isel(variants=slice(None, None, -1))
     found = dgxe.two_step(
         results, method="expectation", genotypes=backwards, scheduler=cluster, progress=False
     )
     xr.testing.assert_equal(found.threshold, expected)
 
 
-def test_expectation_refuses_other_or_missing_genotypes(results, demo):
-    half = as_genotypes(demo[0] / "cohort.bed").select(chromosomes=2)
+def test_expectation_refuses_other_or_missing_genotypes(results, scanned):
+    half = as_genotypes(scanned[0] / "cohort.bed").select(chromosomes=2)
     with pytest.raises(dgxe.DgxeError, match="genotypes lack .* such as snp\\d+ at 4:"):
         dgxe.two_step(results, method="expectation", genotypes=half)
     with pytest.raises(dgxe.DgxeError, match="--genotypes"):
