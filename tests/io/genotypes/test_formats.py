@@ -11,6 +11,7 @@ import pytest
 from bgen import BgenReader, BgenWriter
 from numpy.testing import assert_allclose, assert_array_equal
 
+import dgxe
 from dgxe.errors import DgxeError
 from dgxe.importing import import_genotypes
 from dgxe.io.genotypes import as_genotypes, gzip_members
@@ -265,3 +266,14 @@ def test_regenie_examples_equal_the_bgen_library(shared_data, name):
     with BgenReader(path) as reader:
         expected = [variant.alt_dosage for variant in reader]
     assert_allclose(dosages_of(path, sample=sample), expected, atol=1e-6)
+
+
+def test_scans_of_the_gem_example_agree_in_sign_and_size(shared_data, tmp_path):
+    folder = shared_data / "gem"
+    design = dgxe.make_design(folder / "example.pheno", traits="cov3", exposure="cov1")
+    expected = dgxe.scan_variants(folder / "example.bed", design, progress=False)
+    assert (expected.status == "ok").all()
+    for path in (folder / "example.pgen", folder / "example.bgen"):
+        for source in (path, import_genotypes(path, tmp_path / path.name[8:], progress=False)):
+            found = dgxe.scan_variants(source, design, progress=False)
+            assert_allclose(found.beta / found.se, expected.beta / expected.se, atol=1e-4)
