@@ -22,14 +22,19 @@ from validation.variants import SETTINGS, Setting, draw_cohort
 CASES = {
     name: SETTINGS[name] for name in ("normal errors", "10% exposed", "lognormal errors", "1% cases")
 } | {"1% cases, normal exposure": Setting(Case(), 0.01)}
+# Mean exposures are 0.25 SD apart, and each study's main effect is its own, with an SD of 3 standard errors.
+UNLIKE = "unlike studies"
+CASES[UNLIKE] = SETTINGS["normal errors"]
 METHODS = ("robust", "inverse-variance")
 TESTS = ["marginal", "interaction", "joint", "heterogeneity"]
 
 
 def scan_cohort(
-    rng: np.random.Generator, setting: Setting, n: int, maf: float, n_variants: int
+    rng: np.random.Generator, setting: Setting, n: int, maf: float, n_variants: int, shift: float = 0.0
 ) -> xr.Dataset:
-    table = draw_cohort(rng, setting, n, maf)[0].assign(IID=lambda table: "s" + table.IID)
+    table = draw_cohort(rng, setting, n, maf)[0].assign(
+        IID=lambda table: "s" + table.IID, e=lambda table: table.e + shift
+    )
     uniform = rng.bit_generator.random_raw(n_variants * n // 2).view(np.uint16).reshape(n_variants, n, 2)
     genotypes = as_dataset(np.zeros((n_variants, 0), np.int8)).drop_dims("samples")
     genotypes["sample_id"] = "samples", table.IID.to_numpy(object)
@@ -49,20 +54,29 @@ def shuffled(rng: np.random.Generator, scan: xr.Dataset, times: int) -> xr.Datas
     return repeated.assign({name: ("variants", values) for name, values in labels.items()})
 
 
-def replicate(
-    rng: np.random.Generator, setting: Setting, maf: float, options: argparse.Namespace
-) -> pd.DataFrame:
+def replicate(rng: np.random.Generator, case: str, maf: float, options: argparse.Namespace) -> pd.DataFrame:
     """-log10 p by method and test."""
-    scans = [
-        scan_cohort(rng, setting, options.samples, maf, options.variants) for _ in range(options.studies)
-    ]
-    scans = [shuffled(rng, scan, options.shuffles) for scan in scans]
+    scans = []
+    for study in range(options.studies):
+        shift = 0.25 * study * (case == UNLIKE)
+        scan = scan_cohort(rng, CASES[case], options.samples, maf, options.variants, shift)
+        scan = shuffled(rng, scan, options.shuffles)
+        if case == UNLIKE:
+            effect = (
+                3 * scan.se.sel(terms="main", drop=True) * rng.standard_normal((scan.sizes["variants"], 1))
+            )
+            scan["beta"] = scan.beta + effect * (scan.terms != "interaction")
+        scans.append(scan)
     found = {}
     for method in METHODS:
         results = dgxe.meta_analyse(scans, method=method, threads=1, progress=False).sel(traits="y")
-        found |= {(method, test): results.neg_log10_p.sel(tests=test).values for test in TESTS}
-        passes = results.screen_neg_log10_p.values[:, 0] > 1
-        found[method, "interaction, screen p < 0.1"] = np.where(passes, found[method, "interaction"], np.nan)
+        tests = ["interaction", "within"] if case == UNLIKE else TESTS
+        found |= {(method, test): results.neg_log10_p.sel(tests=test).values for test in tests}
+        if case != UNLIKE:
+            passes = results.screen_neg_log10_p.values[:, 0] > 1
+            found[method, "interaction, screen p < 0.1"] = np.where(
+                passes, found[method, "interaction"], np.nan
+            )
     return pd.DataFrame(found)
 
 
@@ -71,9 +85,9 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=list(CASES))
     parser.add_argument("--studies", type=int, default=5)
     parser.add_argument("--samples", type=int, default=5_000, help="in each study")
-    parser.add_argument("--variants", type=int, default=4_000, help="in each of the replicates")
-    parser.add_argument("--shuffles", type=int, default=10)
-    parser.add_argument("--replicates", type=int, default=20)
+    parser.add_argument("--variants", type=int, default=3_000, help="in each of the replicates")
+    parser.add_argument("--shuffles", type=int, default=20)
+    parser.add_argument("--replicates", type=int, default=10)
     parser.add_argument("--maf", type=float, nargs=2, default=(0.01, 0.5), help="range, spaced evenly in log")
     options = parser.parse_args()
     logging.getLogger("dgxe").setLevel(logging.ERROR)
@@ -82,8 +96,7 @@ def main() -> None:
     for name in options.cases:
         rng = np.random.default_rng(list(name.encode()))
         results = pd.concat(
-            replicate(rng, CASES[name], maf, options)
-            for maf in np.geomspace(*options.maf, options.replicates)
+            replicate(rng, name, maf, options) for maf in np.geomspace(*options.maf, options.replicates)
         )
         for (method, test), values in results.items():
             neg_log10_p = values.dropna()

@@ -93,7 +93,7 @@ def align(studies: list[Study], compute: Compute) -> Alignment:
     del chromosomes
     shared = (rows != ABSENT).sum(axis=0, dtype=np.int16) > 1
     for study, own in zip(studies, rows, strict=True):
-        _check_overlap(study, np.count_nonzero(shared & (own != ABSENT)), studies)
+        _check_overlap(study, int(np.count_nonzero(shared & (own != ABSENT))), studies)
     return Alignment(rows, np.array([_signs(*pair) for pair in zip(studies, relations, strict=True)]))
 
 
@@ -198,7 +198,7 @@ def _signs(study: Study, relation: np.ndarray) -> np.ndarray:
     signs = np.where(having(_SWAPPED), np.int8(-1), np.int8(1))
     ambiguous = having(_SHARED | _AMBIGUOUS)
     n_ambiguous, n_flipped = np.count_nonzero(ambiguous), np.count_nonzero(having(_FLIPPED))
-    flipped_share = n_flipped / max(1, np.count_nonzero(having(_SHARED | _SNV)) - n_ambiguous)
+    flipped_share = n_flipped / max(1, int(np.count_nonzero(having(_SHARED | _SNV)) - n_ambiguous))
     if n_matched := np.count_nonzero(having(_SHARED)):
         log.info(
             f"{study.name}: {n_matched:,} variants match an earlier study's, {np.count_nonzero(signs < 0):,} "

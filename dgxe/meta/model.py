@@ -31,6 +31,11 @@ class Aligned(NamedTuple):
     frequency: np.ndarray
     dosage_variance: np.ndarray
 
+    def terms(self, which: list[int]) -> "Aligned":
+        return self._replace(
+            beta=self.beta[..., which], covariance=self.covariance[..., which, :][..., which]
+        )
+
 
 @dataclass(frozen=True)
 class TraitModel:
@@ -74,7 +79,9 @@ class TraitModel:
             return values | {("screen_neg_log10_p", "marginal"): fit.neg_log10_p}
         both = self._guarded(studies.terms(slice(1, None)), block, self.columns)
         pooled, interactions = Pooled(both), both.terms(slice(1, None))
-        fit = pooled.test(df)
+        slopes = Pooled(interactions)
+        within = slopes.test(df).statistic
+        fit = pooled.test(df, np.where(pooled.contradicts(slopes), within, np.inf) if self.robust else None)
         # What the joint test holds beyond the interaction is uncorrelated with it, as a screen must be.
         screen = chi2_neg_log10_p(pooled.wald(df + 1) - pooled.wald(df), 1)
         return (
@@ -82,7 +89,7 @@ class TraitModel:
             | _estimated(self.terms[1:], fit.beta, fit.covariance)
             | labelled_test("interaction", fit.statistic, df)
             | labelled_test("joint", pooled.test(df + 1).statistic, df + 1)
-            | labelled_test("within", Pooled(interactions).test(df).statistic, df)
+            | labelled_test("within", within, df)
             | labelled_test("heterogeneity", *stats.heterogeneity(both))
             | labelled_test("heterogeneity_interaction", *stats.heterogeneity(interactions))
             | {("screen_neg_log10_p", "marginal"): screen}

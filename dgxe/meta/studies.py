@@ -204,7 +204,7 @@ def _main_cohort(results: xr.Dataset, trait: str, name: str) -> dict[str, Any]:
         )
     if any(cohort["origins"] != largest["origins"] for cohort in cohorts):
         log.warning(
-            f"In {name}, the people analysed for {trait} differ between genotype files. `main` is moved to the "
-            "common origin from the mean exposure of the largest group."
+            f"In {name}, the people analysed for {trait} differ between genotype files. `main` is moved "
+            "to the common origin from the mean exposure of the largest group."
         )
     return largest

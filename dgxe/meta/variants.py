@@ -1,5 +1,6 @@
 """The meta-analysis of variant scans, a block at a time."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from dgxe.meta.model import Aligned, TraitModel, labelled_test
 from dgxe.meta.studies import Study
 from dgxe.schema import VARIANT_LABELS, VARIANT_VARIABLES
 from dgxe.stats.meta_analysis import fisher
-from dgxe.stats.variant_kernel import Values
 
 _VARIABLES = {name: kind for name, kind in VARIANT_VARIABLES.items() if name != "dosage_variance"} | {
     "n_studies": (("variants", "traits"), "int32")
@@ -67,66 +67,62 @@ def _combine_block(
 ) -> dict[str, np.ndarray]:
     coords, terms = layout.coords, layout.coords["terms"]
     others = [test for test in coords["tests"] if test not in _TESTS]
-
-    def stacked(name: str, **labels: list[str]) -> np.ndarray:
-        """(studies, variants, traits, ...), and NaN where a study lacks the variant."""
-        shape = (*alignment.rows.shape, len(models), *map(len, labels.values()))
-        values = np.full(shape, np.nan)
-        for results, rows, target in zip(studies, alignment.rows, values, strict=True):
-            if len(has := np.flatnonzero(rows != ABSENT)) and target.size:
-                target[has] = _read(results, name, rows[has], labels)
-        return values
-
-    beta, covariance = stacked("beta", terms=terms), stacked("covariance", terms=terms, other_terms=terms)
-    n, frequency, variance = (stacked(name) for name in ("n", "effect_allele_frequency", "dosage_variance"))
-    other_p = stacked("neg_log10_p", tests=others)
-    signs = alignment.resolved(frequency[:, :, 0])[:, :, None]
-    beta *= signs[..., None]
-    frequency = np.where(signs < 0, 1 - frequency, frequency)
+    block = _read_aligned(studies, alignment, terms)
+    other_p = _stacked(studies, alignment, "neg_log10_p", tests=others)
 
     results = _of_first_study(studies, alignment, len(models))
     for name, (dims, _) in layout.variables.items():
         if len(dims) > 2:
-            results[name] = np.full((n.shape[1], *(len(coords[dim]) for dim in dims[1:])), np.nan)
-    present = np.zeros(n.shape, bool)
+            results[name] = np.full((len(results["status"]), *(len(coords[dim]) for dim in dims[1:])), np.nan)
     for trait, model in enumerate(models):
-        at = [terms.index(term) for term in model.terms]
-        own_beta, own_covariance = beta[:, :, trait][..., at], covariance[:, :, trait][..., at, :][..., at]
-        usable = np.isfinite(own_beta) & (own_covariance.diagonal(axis1=2, axis2=3) > 0)
-        present[..., trait] = usable.all(axis=2) & (signs[..., 0] != 0)
-        tested = np.flatnonzero(present[..., trait].any(axis=0))
-        arrays = (
-            present[..., trait],
-            own_beta,
-            own_covariance,
-            n[..., trait],
-            frequency[..., trait],
-            variance[..., trait],
-        )
-        block = Aligned(*(array[:, tested] for array in arrays))
-        values = model.combine(block)
+        tested = np.flatnonzero(block.present[..., trait].any(axis=0))
+        own = Aligned(*(array[:, tested, trait] for array in block))
+        values = model.combine(own.terms([terms.index(term) for term in model.terms]))
         for place, test in enumerate(others):
             values |= labelled_test(
-                test, *fisher(np.where(block.present, other_p[:, tested, trait, place], np.nan))
+                test, *fisher(np.where(own.present, other_p[:, tested, trait, place], np.nan))
             )
-        _store(results, layout, values, tested, trait)
-
-    tested = present.any(axis=0)
-    results["status"][tested] = "ok"
-    # An untested variant is described by all the studies that have it.
-    counted = np.where(tested, present, np.isfinite(frequency) & (signs != 0))
-    total = n.sum(axis=0, where=counted)
-    mean_frequency = (n * frequency).sum(axis=0, where=counted) / np.where(total > 0, total, np.nan)
-    return results | {"n": total, "effect_allele_frequency": mean_frequency, "n_studies": present.sum(axis=0)}
+        for (name, *labels), value in values.items():
+            dims = layout.variables[name][0][2:]
+            at: list[Any] = [coords[dim].index(label) for dim, label in zip(dims, labels, strict=True)]
+            results[name][(tested, trait, *at)] = value
+        results["status"][tested, trait] = "ok"
+    return results | _counts(block)
 
 
-def _store(
-    results: dict[str, np.ndarray], layout: Layout, values: Values, rows: np.ndarray, trait: int
-) -> None:
-    for (name, *labels), value in values.items():
-        dims = layout.variables[name][0][2:]
-        at = (layout.coords[dim].index(label) for dim, label in zip(dims, labels, strict=True))
-        results[name][rows, trait, *at] = value
+def _read_aligned(studies: list[xr.Dataset], alignment: Alignment, terms: list[str]) -> Aligned:
+    """With a dimension of traits after the variants. A study whose strand is unknown has no frequency."""
+    stacked = partial(_stacked, studies, alignment)
+    beta, frequency = stacked("beta", terms=terms), stacked("effect_allele_frequency")
+    signs = alignment.resolved(frequency[:, :, 0])[:, :, None]
+    beta *= signs[..., None]
+    # The marginal and main terms come from two fits, and Firth's may have failed in either.
+    estimated = np.isfinite(beta[..., :2]).all(axis=-1)
+    return Aligned(
+        present=estimated & (signs != 0),
+        beta=beta,
+        covariance=stacked("covariance", terms=terms, other_terms=terms),
+        n=stacked("n"),
+        frequency=np.select([signs > 0, signs < 0], [frequency, 1 - frequency], np.nan),
+        dosage_variance=stacked("dosage_variance"),
+    )
+
+
+def _counts(block: Aligned) -> dict[str, np.ndarray]:
+    """Of the studies that tested each variant or, if none did, of all that have it."""
+    counted = np.where(block.present.any(axis=0), block.present, np.isfinite(block.frequency))
+    n = block.n.sum(axis=0, where=counted)
+    frequency = (block.n * block.frequency).sum(axis=0, where=counted) / np.where(n > 0, n, np.nan)
+    return {"n": n, "effect_allele_frequency": frequency, "n_studies": block.present.sum(axis=0)}
+
+
+def _stacked(studies: list[xr.Dataset], alignment: Alignment, name: str, **labels: list[str]) -> np.ndarray:
+    """(studies, variants, traits, ...), and NaN where a study lacks the variant."""
+    values = np.full((*alignment.rows.shape, studies[0].sizes["traits"], *map(len, labels.values())), np.nan)
+    for results, rows, target in zip(studies, alignment.rows, values, strict=True):
+        if len(has := np.flatnonzero(rows != ABSENT)) and target.size:
+            target[has] = _read(results, name, rows[has], labels)
+    return values
 
 
 def _of_first_study(studies: list[xr.Dataset], alignment: Alignment, n_traits: int) -> dict[str, np.ndarray]:

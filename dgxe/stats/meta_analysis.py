@@ -20,6 +20,8 @@ from dgxe.stats.pvalues import LN10, chi2_neg_log10_p, z_from_neg_log10_p
 from dgxe.stats.tail_guard import GUARDED_BELOW_P, larger_covariance
 from dgxe.stats.variant_tests import Fit, wald
 
+_CONTRADICTED_BELOW_P = 0.01
+
 
 class Shape(NamedTuple):
     """The third and fourth cumulants of a standardised score."""
@@ -67,11 +69,23 @@ class Pooled:
         """The plain statistic of the last `df` terms."""
         return wald(self.beta[:, -df:], self.covariance[:, -df:, -df:])
 
-    def test(self, df: int) -> Fit:
+    def contradicts(self, within: "Pooled") -> np.ndarray:
+        """Hausman's test of these interaction estimates against those pooled without the main terms.
+
+        These also learn from how the main effect follows the studies' mean exposures, which is no
+        interaction if it differs between studies for another reason.
+        """
+        df = within.beta.shape[1]
+        gain = (1 + 1e-6) * within._typical - self._typical[:, -df:, -df:]  # none if the studies are alike
+        return wald(within.beta - self.beta[:, -df:], gain) > chdtri(df, _CONTRADICTED_BELOW_P)
+
+    def test(self, df: int, ceiling: np.ndarray | None = None) -> Fit:
         """Test the last `df` terms. In the tail, their standard errors are stretched to match the p-value."""
         statistic, covariance = self.wald(df), self.covariance.copy()
         tail = np.flatnonzero(statistic > chdtri(df, GUARDED_BELOW_P))
         guarded = self._guarded(tail, df, statistic[tail])
+        if ceiling is not None:
+            guarded = np.minimum(guarded, ceiling[tail])
         stretch = np.sqrt(statistic[tail] / guarded)[:, None, None]
         covariance[tail, -df:] *= stretch
         covariance[tail, :, -df:] *= stretch

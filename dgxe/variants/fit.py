@@ -194,7 +194,7 @@ def _by_null_model(
             for trait in cohort.traits:
                 alone, found = replace(cohort, traits=(trait,)), of_list[of_list["trait"] == trait.name]
                 if design.has_predictions:
-                    yield from ((alone, *group) for group in found.groupby("chromosome"))
+                    yield from ((alone, name, group) for name, group in found.groupby("chromosome"))
                 elif len(found):
                     yield alone, None, found
 

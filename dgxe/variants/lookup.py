@@ -1,6 +1,7 @@
 """Finding named variants among the genotypes."""
 
 from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from dgxe.io.genotypes import Genotypes
 from dgxe.io.genotypes.rows import batches
 from dgxe.schema import VARIANT_LABELS
 
-Wanted = pd.DataFrame | pd.Series | Mapping | str | Sequence[str]
+Wanted: TypeAlias = pd.DataFrame | pd.Series | Mapping | str | Sequence[str]
 
 
 def as_table(wanted: Wanted) -> pd.DataFrame:

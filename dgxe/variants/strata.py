@@ -28,19 +28,19 @@ class Strata:
     @classmethod
     def of(cls, exposure: Exposure, strata: int | Sequence[float]) -> "Strata":
         """A discrete exposure's levels; else `strata` quantile groups, or the groups between these cuts."""
-        if np.ndim(strata) == 0 and strata not in range(2, MOST_STRATA + 1):
+        n_groups = None if np.ndim(strata) else np.asarray(strata).item()
+        if n_groups is not None and n_groups not in range(2, MOST_STRATA + 1):
             raise DgxeError(
                 f"strata is {strata}. Give a number from 2 to {MOST_STRATA}, or a list of cut points."
             )
         levels, numbers = np.unique(exposure.values, return_inverse=True)
-        if exposure.discrete or (isinstance(strata, int) and len(levels) <= strata):
+        if exposure.discrete or len(levels) <= (n_groups or 0):
             return cls(list(exposure.levels or (f"{level:g}" for level in levels)), numbers)
-        if np.ndim(strata) == 0:
-            cuts = np.quantile(exposure.values, np.arange(1, strata) / strata)  # type: ignore[call-overload]
-            cuts = np.minimum(cuts, levels[-2])  # a tie at the top still leaves two groups
+        if n_groups:
+            cuts = np.quantile(exposure.values, np.arange(1, n_groups) / n_groups)
+            cuts = np.unique(np.minimum(cuts, levels[-2]))  # a tie at the top still leaves two groups
         else:
-            cuts = np.asarray(strata, float)
-        cuts = np.unique(cuts)
+            cuts = np.unique(np.asarray(strata, float))
         # Ties stay together, so a group may be empty; it goes with the cut above it.
         used, numbers = np.unique(np.searchsorted(cuts, exposure.values), return_inverse=True)
         if not 2 <= len(used) <= MOST_STRATA:

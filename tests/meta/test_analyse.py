@@ -80,12 +80,24 @@ def test_inverse_variance_equals_a_textbook_fit_at_the_common_origin(cohort):
         )
 
 
-def test_main_effects_that_differ_show_as_heterogeneity_and_leave_within_alone(cohort, scans):
-    table = cohort.table.assign(bmi=cohort.table.bmi + np.maximum(cohort.calls[5], 0))
-    before, after = meta(*scans), meta(*scans[:2], cohort.scan(2, design={"table": table}))
-    before, after = (results.neg_log10_p.isel(variants=5, traits=0) for results in (before, after))
-    assert before.sel(tests="heterogeneity") < 2 and after.sel(tests="heterogeneity") > 8
-    assert after.sel(tests="within") < 2
+def test_a_main_effect_in_one_study_is_heterogeneity_and_no_interaction(sorted_cohort):
+    cohort = sorted_cohort
+    table = cohort.table.assign(bmi=cohort.table.bmi + (cohort.part == 2) * np.maximum(cohort.calls[5], 0))
+    scans = [cohort.scan(part, as_dataset(cohort.calls[:40]), {"table": table}) for part in range(3)]
+    robust, plain = (meta(*scans, method=method).isel(traits=0) for method in ("robust", "inverse-variance"))
+    assert plain.neg_log10_p.sel(tests="interaction")[5] > 8
+    assert (robust.neg_log10_p.sel(tests=["interaction", "within"])[5] < 2).all()
+    assert list(np.flatnonzero(robust.neg_log10_p.sel(tests="heterogeneity") > 4)) == [5]
+
+
+def test_a_true_interaction_gains_from_the_differences_between_studies(sorted_cohort):
+    cohort = sorted_cohort
+    table = cohort.table.assign(
+        bmi=cohort.table.bmi + 0.05 * cohort.table.activity * np.maximum(cohort.calls[5], 0)
+    )
+    scans = [cohort.scan(part, as_dataset(cohort.calls[:40]), {"table": table}) for part in range(3)]
+    interaction, within = meta(*scans).statistic.sel(tests=["interaction", "within"]).values[5, 0]
+    assert interaction > 1.5 * within > 30
 
 
 def test_traits_exposures_and_levels_are_matched_by_name(cohort):
