@@ -11,7 +11,6 @@ from pathlib import Path
 import click
 import numpy as np
 import psutil
-from distributed import get_task_stream
 
 import dgxe
 from benchmarks.cohort import COVARIATES, write_cohort, write_phenotypes
@@ -54,16 +53,12 @@ def memory(folder: Path, samples: int, variants: int, genes: int) -> None:
             with Cluster(folder) as cluster:
                 [worker] = cluster.add_workers(1, "--memory-limit=2GiB")
                 scan(cluster, 1)  # loads the compiled kernels
-                with get_task_stream(cluster.client) as stream:
-                    seconds = timed(scan, cluster, chromosomes)
-                spans = [
-                    span for task in stream.data if "block" in str(task["key"]) for span in task["startstops"]
-                ]
+                before = cpu_seconds(worker.pid)
+                seconds = timed(scan, cluster, chromosomes)
                 size = chromosomes * (variants if kind == "variants" else genes)
                 print(
-                    f"{size:>9,} {kind}: {seconds:.1f} s, "
-                    f"{sum(span['stop'] - span['start'] for span in spans):.1f} s of it in blocks; "
-                    f"worker peak {peak_gigabytes(worker.pid):.2f} GB"
+                    f"{size:>9,} {kind}: {seconds:.1f} s; worker {cpu_seconds(worker.pid) - before:.1f} CPU-s "
+                    f"and peak {peak_gigabytes(worker.pid):.2f} GB"
                 )
 
 

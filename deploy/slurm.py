@@ -5,7 +5,7 @@
       scan cohort.vcz --pheno pheno.tsv --pheno-name bmi --exposure activity --out bmi.zarr
 """
 
-import tempfile
+import os
 
 import click
 import dask
@@ -31,16 +31,14 @@ HTTP_ADDRESS = "127.0.0.1:0"
 @click.argument("command", nargs=-1, required=True)
 def run(command: tuple[str, ...], jobs: int, partition: str | None, **job_options: object) -> None:
     dask.config.set({"distributed.scheduler.http.routes": [], "distributed.adaptive.target-duration": "300s"})
-    # Jobs read this run's TLS key from a shared folder that only its owner can enter.
     with (
-        tempfile.TemporaryDirectory(prefix=".dgxe-keys-", dir=".") as keys,
         SLURMCluster(
             name="dgxe",
             job_name="dgxe",
             queue=partition,
             processes=1,  # so that a job holds the null model once
             security=True,
-            shared_temp_directory=keys,
+            shared_temp_directory=os.getcwd(),  # for this run's TLS key, in a file only its owner can read
             log_directory="dgxe-logs",
             scheduler_options={"dashboard": False, "dashboard_address": HTTP_ADDRESS},
             worker_extra_args=["--no-dashboard", "--dashboard-address", HTTP_ADDRESS],

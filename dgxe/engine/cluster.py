@@ -4,7 +4,7 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from distributed import Client, KilledWorker, as_completed
@@ -23,12 +23,17 @@ def connect(scheduler: Any) -> Iterator[Client]:
     if isinstance(scheduler, Client):
         yield scheduler
         return
+    # In two steps, so that a client that got only halfway is closed too; it would delay our exit by 20 s.
+    client = Client.__new__(Client)
     try:
-        client = Client(scheduler, set_as_default=False, timeout=_CONNECT_SECONDS)
+        Client.__init__(client, scheduler, set_as_default=False, timeout=_CONNECT_SECONDS)
     except (OSError, RuntimeError, TypeError, ValueError) as error:
+        with suppress(AttributeError):
+            client.close()
         raise DgxeError(
             redact(f"Cannot connect to the Dask scheduler {scheduler} ({error}). ")
-            + "Check its address, such as tcp://127.0.0.1:8786, and for tls:// the certificates."
+            + "Check its address, such as tcp://127.0.0.1:8786, that it has this client's version of Dask, "
+            "and for tls:// the certificates."
         ) from None
     try:
         yield client

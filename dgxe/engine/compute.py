@@ -4,7 +4,9 @@ import logging
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import dask.threaded
@@ -20,6 +22,7 @@ from dgxe.errors import DgxeError
 _TASK_SHARE_OF_MEMORY = 0.25
 # Larger blocks are no faster.
 _MOST_TASK_BYTES = 512 * 2**20
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 class Compute:
@@ -52,7 +55,7 @@ class Compute:
     def _workers(self) -> list[tuple[int, int]]:
         """Threads and bytes of each."""
         if self.scheduler is None:
-            return [(self._local_threads, psutil.virtual_memory().total)]
+            return [(self._local_threads, _local_memory())]
         from dgxe.engine import cluster
 
         with cluster.connect(self.scheduler) as client:
@@ -97,6 +100,14 @@ def _run_on_threads(graph: dict, keys: list, threads: int, advance: Callable[[],
     with ThreadPoolExecutor(threads) as pool:
         callbacks = [(None, None, None, after_task, None)]
         return list(dask.threaded.get(graph, keys, pool=pool, callbacks=callbacks, chunksize=1))
+
+
+def _local_memory() -> int:
+    """The machine's, or the container's if that is less."""
+    memory = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):  # no container, or "max"
+        memory = min(memory, int(_CONTAINER_LIMIT.read_text()))
+    return memory
 
 
 def _active_client() -> Any:

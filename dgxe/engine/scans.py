@@ -49,8 +49,15 @@ class Layout:
     def blocks(self, rows: int) -> list[slice]:
         return [slice(start, min(start + rows, self.size)) for start in range(0, self.size, rows)]
 
-    def labels(self) -> xr.Dataset:
-        return xr.Dataset(coords={name: np.array(labels, object) for name, labels in self.coords.items()})
+    def empty_store(self, chunk_rows: int) -> dict[str, bytes]:
+        """The files that no task writes. Making them through xarray would cost the import of dask.array."""
+        files: dict[str, bytes] = {}
+        for name, labels in self.coords.items():
+            array = Array(name, (name,), (len(labels),), numpy_type("str"), len(labels))
+            files |= array.metadata_files() | array.chunk_file(0, labels)
+        for array in self.arrays(chunk_rows):
+            files |= array.metadata_files()
+        return files
 
 
 def scan_rows(
@@ -75,14 +82,13 @@ def scan_rows(
             function, [arguments(rows) for rows in layout.blocks(task_rows)], compute, label, preflight
         )
         variables = {array.name: (array.dims, _joined(array, blocks)) for array in layout.arrays(task_rows)}
-        return xr.Dataset(variables, layout.labels().coords, attrs)
+        coords = {name: np.array(labels, object) for name, labels in layout.coords.items()}
+        return xr.Dataset(variables, coords, attrs)
     with draft_store(output.path, output.overwrite, attrs, task_rows=task_rows) as draft:
         if draft:
             task_rows = draft.plan["blocks"]["task_rows"]
             arrays = layout.arrays(task_rows)
-            write_dataset(draft, layout.labels())
-            for array in arrays:
-                draft.arrays.write(array.metadata_files(), scratch=draft.work)
+            draft.arrays.write(layout.empty_store(task_rows), scratch=draft.work)
             calls = {str(number): arguments(rows) for number, rows in enumerate(layout.blocks(task_rows))}
             _run_missing(partial(_write_rows, function, arrays), calls, draft, compute, label, preflight)
     return open_results(output.path)

@@ -200,8 +200,7 @@ def _clear_work(work: Folder) -> None:
 def _remove_arrays(store: Folder) -> None:
     """Only the group and its arrays: a note that the user keeps beside them stays."""
     store.remove(RECEIPT, *GROUP_FILES)
-    for name in store.names():
-        array = store / name
-        if array.read(".zarray") is not None:  # goes last, so that a half-removed array is still known
-            array.remove(*(chunk for chunk in array.names() if chunk != ".zarray"))
-            store.remove(name)
+    arrays = [name for name in store.names() if (store / name).read(".zarray") is not None]
+    for name in arrays:  # .zarray goes last, so that a half-removed array is still known as one
+        (store / name).remove(*(chunk for chunk in (store / name).names() if chunk != ".zarray"))
+    store.remove(*arrays)

@@ -121,8 +121,9 @@ class _Reader:
     def _count_chunks(self) -> None:
         sizes = zip(self.variable.shape, self.variable.encoding["chunks"], strict=True)
         expected = math.prod(math.ceil(size / chunk) for size, chunk in sizes)
-        found = sum(name[0].isdigit() for name in (self.store / self.name).names())
-        if found < expected:
+        names = (self.store / self.name).names()
+        found = sum(name[0].isdigit() for name in names)
+        if found < expected and ".zarray" in names:  # a web server may list nothing
             raise DgxeError(
                 f"{self.store} is incomplete: {self.name} has {found:,} of its {expected:,} chunks. "
                 "Copy the store again, or repeat its scan with --overwrite."

@@ -41,11 +41,9 @@ def redact(text: str) -> str:
 def with_retries(function: Callable[..., Result], *args: Any) -> Result:
     """Call a function that uses storage, and again after an error that may pass."""
     attempts = tenacity.Retrying(
-        retry=tenacity.retry_if_exception(_may_pass),
+        retry=_deserves_another,
         wait=tenacity.wait_chain(*(tenacity.wait_random(pause / 2, pause) for pause in _PAUSES)),
-        stop=tenacity.stop_after_attempt(len(_PAUSES) + 1),
         before_sleep=_log_retry,
-        reraise=True,
     )
     try:
         return attempts(function, *args)
@@ -63,14 +61,24 @@ def _from_storage(error: BaseException) -> bool:
     return isinstance(error, OSError) or type(error).__module__.partition(".")[0] in _STORAGE_CLIENTS
 
 
-def _may_pass(error: BaseException) -> bool:
+def _attempts_deserved(error: BaseException | None) -> int:
     if isinstance(error, DgxeError):  # a reader may have put its own words to a storage error
-        return error.__cause__ is not None and _may_pass(error.__cause__)
-    return _from_storage(error) and not (
-        isinstance(error, _LASTING_ERRORS)
-        or getattr(error, "errno", None) in _LASTING_CODES
-        or type(error).__name__ in _LASTING_NAMES
+        return _attempts_deserved(error.__cause__)
+    code = getattr(error, "errno", None)
+    lasting = (
+        isinstance(error, _LASTING_ERRORS) or code in _LASTING_CODES or type(error).__name__ in _LASTING_NAMES
     )
+    if error is None or lasting or not _from_storage(error):
+        return 1
+    # Libraries also report a damaged file as an OSError, but without a code.
+    vague = (
+        code is None and isinstance(error, OSError) and not isinstance(error, ConnectionError | TimeoutError)
+    )
+    return 3 if vague else len(_PAUSES) + 1
+
+
+def _deserves_another(state: tenacity.RetryCallState) -> bool:
+    return state.attempt_number < _attempts_deserved(state.outcome.exception() if state.outcome else None)
 
 
 def _log_retry(state: tenacity.RetryCallState) -> None:

@@ -35,6 +35,17 @@ class Processes(ExitStack):
         super().__init__()
         self.folder = folder
 
+    def __enter__(self):
+        try:
+            self.begin()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def begin(self):
+        pass
+
     def start(self, command, **environment):
         with open(self.folder / "log", "ab") as log:
             environment = os.environ | {"PYTHONPATH": str(ROOT)} | environment
@@ -49,10 +60,9 @@ def kill(process):
 
 
 class Minio(Processes):
-    def __enter__(self):
+    def begin(self):
         self.port = free_port()
         self.serve()
-        return self
 
     def serve(self):
         self.server = self.start(
@@ -83,14 +93,13 @@ class Minio(Processes):
 
 
 class Cluster(Processes):
-    def __enter__(self):
+    def begin(self):
         port = free_port()
         self.address = f"tcp://127.0.0.1:{port}"
         self.scheduler = self.start([*DASK, "scheduler", f"--port={port}", *ON_LOOPBACK])
         wait_until(lambda: is_listening(port))
         self.client = Client(self.address, set_as_default=False)
         self.callback(self.client.close)
-        return self
 
     def add_workers(self, count, *options, **environment):
         """Single-thread workers with no nanny, so that a killed one stays dead."""

@@ -110,8 +110,9 @@ def test_the_active_client_is_used_unless_threads_are_given(cluster):
     assert Compute().scheduler is None
 
 
-def test_local_threads_do_not_import_distributed():
-    code = "from tests.toy_scan import *; import sys; scan(); sys.exit('distributed' in sys.modules)"
+def test_a_local_scan_imports_neither_distributed_nor_dask_array(tmp_path):
+    code = f"from tests.toy_scan import *; import sys; scan({str(tmp_path)!r}); "
+    code += "sys.exit('distributed' in sys.modules or 'dask.array' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
@@ -129,6 +130,14 @@ def test_progress_shows_in_a_terminal_and_a_notebook_only(monkeypatch, capsys):
     monkeypatch.setattr(sys, "stdout", notebook)
     count(compute=Compute(1))
     assert "5/5" in notebook.getvalue()
+
+
+def test_a_containers_memory_limit_sizes_the_tasks(tmp_path, monkeypatch):
+    monkeypatch.setattr("dgxe.engine.compute._CONTAINER_LIMIT", limit := tmp_path / "memory.max")
+    limit.write_text(f"{2**30}\n")
+    assert Compute(8).bytes_per_thread() == 2**30 / 8 / 4
+    limit.write_text("max\n")
+    assert Compute(8).bytes_per_thread() > 2**30 / 8 / 4
 
 
 @pytest.mark.parametrize("threads", [0, -1, 1.5])

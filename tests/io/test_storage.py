@@ -1,4 +1,5 @@
 import errno
+import gzip
 import traceback
 from unittest import mock
 
@@ -63,8 +64,16 @@ def test_lasting_errors_end_at_once(error):
     assert request.call_count == 1
 
 
+def test_a_damaged_file_is_not_waited_for():
+    with pytest.raises(StorageError, match="Not a gzipped file"):
+        with_retries(request := mock.Mock(side_effect=gzip.BadGzipFile("Not a gzipped file")))
+    assert request.call_count == 3
+
+
 def test_endless_errors_end_without_credentials_in_logs_or_tracebacks(caplog):
-    request = mock.Mock(side_effect=OSError("503 from https://me:hunter2@host/a?signature=hunter2"))
+    request = mock.Mock(
+        side_effect=OSError(errno.EIO, "503 from https://me:hunter2@host/a?signature=hunter2")
+    )
     with pytest.raises(StorageError, match="503 from https://host/a") as raised:
         with_retries(request)
     assert request.call_count == 4 and "trying again" in caplog.text
