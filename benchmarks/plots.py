@@ -62,6 +62,18 @@ def draw(job: str, store: Path) -> None:
     print(sum(resource.getrusage(resource.RUSAGE_SELF)[:2]), hits)
 
 
+def time_jobs(jobs: list[str], n_variants: int, folder: Path) -> None:
+    command = sys.executable, "-m", "benchmarks.plots", "--variants", n_variants, "--folder", folder, "--step"
+    measure(*command, "write")
+    print(f"{n_variants:,} variants, {-(-n_variants // _HIT_SPACING):,} planted hits.")
+    print("The bin plot and the report include two_step.\n")
+    print("| Whole process | s | CPU s | Peak GB | Hits drawn |\n" + "|---" * 5 + "|")
+    for job in jobs:
+        run = measure(*command, job)
+        cpu, hits = run.output.split()[-2:]
+        print(f"| {job} | {run.seconds:.1f} | {float(cpu):.1f} | {run.gigabytes:.2f} | {hits} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.plots", description=__doc__)
     parser.add_argument("--variants", type=int, default=20_000_000)
@@ -69,24 +81,13 @@ def main() -> None:
     parser.add_argument("--jobs", nargs="+", choices=_JOBS, default=_JOBS)
     parser.add_argument("--step", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = options.folder or Path(temporary)
-        store = folder / f"{options.variants}.zarr"
-        if options.step:
-            return (
-                write_store(store, options.variants) if options.step == "write" else draw(options.step, store)
-            )
-        command = sys.executable, "-m", "benchmarks.plots", "--variants", options.variants, "--folder", folder
-        measure(*command, "--step", "write")
-        print(f"{options.variants:,} variants, {-(-options.variants // _HIT_SPACING):,} planted hits.")
-        print("The last two jobs include two_step.\n\n| Whole process | s | CPU s | Peak GB | Hits drawn |")
-        print("|---" * 5 + "|")
-        for job in options.jobs:
-            run = measure(*command, "--step", job)
-            cpu, hits = run.output.split()[-2:]
-            print(
-                f"| {job} | {run.seconds:.1f} | {float(cpu):.1f} | {run.gigabytes:.2f} | {hits} |", flush=True
-            )
+    if options.step == "write":
+        write_store(options.folder / f"{options.variants}.zarr", options.variants)
+    elif options.step:
+        draw(options.step, options.folder / f"{options.variants}.zarr")
+    else:
+        with tempfile.TemporaryDirectory() as temporary:
+            time_jobs(options.jobs, options.variants, options.folder or Path(temporary))
 
 
 if __name__ == "__main__":

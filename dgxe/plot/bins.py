@@ -1,20 +1,20 @@
 """The bin plot of a two-step test."""
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from dgxe.errors import DgxeError
 from dgxe.plot import style
-from dgxe.plot.labels import LOCUS_MB, find_peaks, label_points, variant_name
+from dgxe.plot.labels import LOCUS_MB, find_peaks, label_points
 from dgxe.plot.skyline import check_tested
 from dgxe.plot.thinning import Cloud
 from dgxe.stats.thresholds import BIN_PLACES
 from dgxe.summary.reading import Family, Results, Rows
-from dgxe.summary.tables import describe
 
-_MOST_CANDIDATES = 2000
+_MOST_CANDIDATES = 200
 _SCREENS = {"levene": "Levene", "quail": "QUAIL"}
 
 
@@ -42,14 +42,11 @@ class Bins:
         self._last_rank, self._threshold = np.zeros((2, len(BIN_PLACES) + 1))
 
     def add(self, rows: Rows) -> None:
-        y, rank, number, threshold = (
-            rows.column(name, self.family) for name in ("neg_log10_p", "rank", "bin", "threshold")
-        )
-        self._cloud.add(y=y, hit=rows.significant(self.family), rank=rank, row=rows.numbers)
-        ranked = ~np.isnan(rank)
-        number = number[ranked].astype(np.intp)
-        np.maximum.at(self._last_rank, number, rank[ranked])
-        self._threshold[number] = threshold[ranked]
+        tested, names = rows.tested(self.family), ("neg_log10_p", "rank", "bin", "threshold")
+        y, rank, number, threshold = (rows.column(name, self.family)[tested] for name in names)
+        self._cloud.add(y=y, hit=rows.significant(self.family)[tested], rank=rank, row=rows.numbers[tested])
+        np.maximum.at(self._last_rank, number.astype(np.intp), rank)
+        self._threshold[number.astype(np.intp)] = threshold
 
     def draw(self, ax: Axes | None, labels: int = 5) -> Axes:
         check_tested(self._results, self.family, self._cloud.count)
@@ -72,7 +69,7 @@ class Bins:
         ax.set_xticks(10 ** np.arange(int(np.log10(edges[-1])) + 1))
         ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
         ax.set_xlim(0.5, 1.03 * edges[-1])
-        style.p_axis(ax, np.nanmax([y.max(), bonferroni, *level]), headroom=0.12, prefix="Interaction ")
+        style.p_axis(ax, np.nanmax([y.max(), bonferroni, *level]), headroom=0.16, prefix="Interaction ")
         screen = str(self._results.rows(slice(0, 0), [self.family]).column("screen", self.family))
         title = f"{style.short(self.family.trait)}: two-step test"
         style.name_axes(ax, title, f"Rank in the {_SCREENS.get(screen, screen)} screen")
@@ -85,12 +82,10 @@ class Bins:
     def _label(self, ax: Axes, xy: np.ndarray, rows: np.ndarray, most: int) -> None:
         """The strongest hit of each locus."""
         best = np.argsort(-xy[:, 1], kind="stable")[:_MOST_CANDIDATES]
-        hits = describe(self._results, self.family, rows[best])
-        place = 1e6 * hits["chromosome"].factorize()[0] + hits["base_pair_location"].to_numpy() / 1e6
-        peaks = find_peaks(place, xy[best, 1], most, LOCUS_MB)
-        label_points(
-            ax, xy[best[peaks]], [variant_name(hit) for hit in hits.iloc[peaks].to_dict("records")], xy
-        )
+        hits = pd.DataFrame(self._results.places(rows[best]), columns=["chromosome", "base_pair_location"])
+        place = 1e6 * hits["chromosome"].factorize()[0] + hits["base_pair_location"].to_numpy(float) / 1e6
+        peaks = best[find_peaks(place, xy[best, 1], most, LOCUS_MB)]
+        label_points(ax, xy[peaks], self._results.names(rows[peaks]), xy)
 
 
 def _stretch(rank: np.ndarray) -> np.ndarray:

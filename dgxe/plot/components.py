@@ -11,8 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from dgxe.errors import DgxeError
 from dgxe.genes import GeneFit
 from dgxe.plot import style
-from dgxe.plot.labels import variant_name
-from dgxe.summary.reading import format_p
+from dgxe.summary.reading import format_p, variant_name
 
 _MOST_COMPONENTS, _MOST_NAMED_VARIANTS = 12, 40
 _SIGNED = LinearSegmentedColormap.from_list("signed", [style.BLUE, "white", style.VERMILION], N=255)
@@ -75,7 +74,7 @@ def _draw_tests(ax: Axes, fit: GeneFit) -> None:
     style.p_axis(ax, highest)
     style.name_axes(
         ax,
-        f"{style.short(fit.attrs['gene_id'])} and {style.short(fit.attrs['trait'])}: single variants and loadings",
+        f"{style.short(fit.attrs['gene_id'])} and {style.short(fit.attrs['trait'])}, by variant",
     )
     style.legend_above(ax, entries)
 

@@ -13,8 +13,7 @@ from dgxe.errors import DgxeError
 from dgxe.genes import GeneFit
 from dgxe.plot import style
 from dgxe.plot.components import chosen_components
-from dgxe.plot.labels import variant_name
-from dgxe.summary.reading import format_p
+from dgxe.summary.reading import format_p, variant_name
 
 _MOST_CURVES = 3
 _MOST_LEVELS = 8  # a numeric exposure with more values is drawn as a curve
@@ -28,30 +27,33 @@ def effect_curves(
     A gene has a curve for each of `components`, which count from 1: by default the three with the strongest
     interaction. A variant has its spline, the line of the interaction test, and its effect in each stratum.
     """
-    if not isinstance(fit, GeneFit):
+    if isinstance(fit, GeneFit):
+        chosen, total = chosen_components(fit, components, _MOST_CURVES), fit.curves.sizes["components"]
+        ax = style.prepare(ax, style.MEDIUM)
+        entries, columns, unit = _gene_curves(ax, fit, chosen), 1, "unit of score"
+        title = style.short(fit.attrs["gene_id"], 24) + f", {len(chosen)} of {total} components" * (
+            len(chosen) < total
+        )
+    else:
         _check_variant(fit, "effect_curves takes what fit_gene or fit_variant returned")
         if components is not None:
             raise DgxeError("A variant has one curve. `components` is for genes.")
-    ax = style.prepare(ax, style.MEDIUM)
-    ax.axhline(0, color=style.INK, linewidth=0.6, zorder=0)
-    if isinstance(fit, GeneFit):
-        entries, unit = _gene_curves(ax, fit, components), "unit of score"
-        total = fit.curves.sizes["components"]
-        title = style.short(fit.attrs["gene_id"]) + f", {len(entries)} of {total} components" * (
-            len(entries) < total
+        ax, title = style.prepare(ax, style.MEDIUM), _variant_title(fit)
+        entries, columns, unit = (
+            _variant_curves(ax, fit),
+            3,
+            f"{style.short(fit.attrs['effect_allele'], 10)} allele",
         )
-    else:
-        entries, unit = _variant_curves(ax, fit), f"{style.short(fit.attrs['effect_allele'], 10)} allele"
-        title = _variant_title(fit)
+    ax.axhline(0, color=style.INK, linewidth=0.6, zorder=0)
     effect = "Log odds ratio of" if fit.attrs["binary"] else "Effect on"
     y = f"{effect} {_scale(fit.attrs, 'trait')}\nper {unit} ({_confidence(fit.attrs)})"
     style.name_axes(ax, title, _scale(fit.attrs, "exposure"), y)
-    style.legend_above(ax, entries, columns=1 if isinstance(fit, GeneFit) else 3)
+    style.legend_above(ax, entries, columns)
     return ax
 
 
 def trait_by_genotype(fit: xr.Dataset, *, ax: Axes | None = None) -> Axes:
-    """The trait's adjusted mean, or a disease's risk, by genotype in each exposure stratum, from `fit_variant`.
+    """The adjusted mean, or a disease's risk, by genotype in each exposure stratum, from `fit_variant`.
 
     Lines that are not parallel show an interaction on this scale.
     """
@@ -78,14 +80,15 @@ def trait_by_genotype(fit: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     ax.set_xlim(-0.4, 2.4)
     if fit.attrs["binary"]:
         ax.yaxis.set_major_formatter(PercentFormatter(1))
-    y = f"Adjusted {'risk of' if fit.attrs['binary'] else 'mean'} {_scale(fit.attrs, 'trait')} ({_confidence(fit.attrs)})"
+    measure = "risk of" if fit.attrs["binary"] else "mean"
+    y = f"Adjusted {measure} {_scale(fit.attrs, 'trait')}\n({_confidence(fit.attrs)})"
     style.name_axes(ax, _variant_title(fit), "Genotype", y)
     style.legend(ax, entries, _scale(fit.attrs, "exposure"), loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 
-def _gene_curves(ax: Axes, fit: GeneFit, components: int | Sequence[int] | None) -> list[style.Entry]:
-    chosen, entries = chosen_components(fit, components, _MOST_CURVES), []
+def _gene_curves(ax: Axes, fit: GeneFit, chosen: list[int]) -> list[style.Entry]:
+    entries = []
     for number, (component, shift) in enumerate(zip(chosen, _shifts(len(chosen)), strict=True)):
         p = fit.tests["component_neg_log10_p"].sel(components=component, component_tests="interaction").item()
         handle = _curve(ax, fit.curves.sel(components=component), number, shift)

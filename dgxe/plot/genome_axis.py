@@ -5,7 +5,6 @@ from matplotlib.axes import Axes
 
 from dgxe.io.contigs import canonical_contig
 from dgxe.plot.style import LITERAL, SMALL_FONT_SIZE, name_axes, short, size_in_points
-from dgxe.summary.reading import runs
 
 _LETTERED = ("X", "Y", "XY", "PAR1", "PAR2", "MT")
 _GAPS = 0.12  # all the gaps together, as a share of the chromosomes' length
@@ -19,16 +18,18 @@ class GenomeAxis:
         self._first, self._last = np.empty(0), np.empty(0)
 
     def encode(self, chromosome: np.ndarray, position: np.ndarray) -> np.ndarray:
-        names, lengths = runs(chromosome)
+        """A name is looked up once for each run of it, which is much faster than hashing every row's."""
+        starts = np.flatnonzero(np.append(True, chromosome[1:] != chromosome[:-1]))
+        names = chromosome[starts]
         known = {
             name: self._codes.setdefault(canonical_contig(name), len(self._codes)) for name in set(names)
         }
-        codes, starts = np.array([known[name] for name in names], np.int32), np.cumsum(lengths) - lengths
+        codes = np.array([known[name] for name in names], np.int32)
         unseen = np.full(len(self._codes) - len(self._first), np.inf)
         self._first, self._last = np.append(self._first, unseen), np.append(self._last, -unseen)
         np.minimum.at(self._first, codes, np.minimum.reduceat(position, starts))
         np.maximum.at(self._last, codes, np.maximum.reduceat(position, starts))
-        return np.repeat(codes, lengths)
+        return np.repeat(codes, np.diff(starts, append=len(position)))
 
     def place(self, code: np.ndarray, position: np.ndarray) -> np.ndarray:
         """In megabases, which on a single chromosome are its own."""

@@ -1,7 +1,6 @@
 """Naming points without covering them or each other."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,31 +13,18 @@ from dgxe.plot.style import INK, LITERAL, SMALL_FONT_SIZE, short, size_in_points
 LOCUS_MB = 0.5
 
 _HEIGHT, _GAP = SMALL_FONT_SIZE + 2, 3.5  # in points
-# From a point to its label's centre, in half widths and half heights, nearest first.
-_PLACES = (
-    (0, 1),
-    (1, 0),
-    (-1, 0),
-    (0, 3),
-    (1, 2),
-    (-1, 2),
-    (0, 5),
-    (1, 4),
-    (-1, 4),
-    (1, -2),
-    (-1, -2),
-    (0, 7),
-)
+# From a point to its label's centre, in half widths and half heights: beside it, then further up.
+_BESIDE = [(0, 1), (1, 0), (-1, 0)]
+_PLACES = np.array(_BESIDE + [(across, up) for up in range(3, 14, 2) for across in (0, 0.8, -0.8, 1.6, -1.6)])
 
 
-def variant_name(variant: Mapping[Any, Any]) -> str:
-    """Its ID, or its place if it has none."""
-    known = variant["variant_id"] not in ("", ".")
-    return variant["variant_id"] if known else f"{variant['chromosome']}:{variant['base_pair_location']}"
+def headroom(n_labels: int) -> float:
+    """The share of the axis to add above the highest point."""
+    return 0.08 + 0.03 * min(n_labels + 1, 8)
 
 
 def find_peaks(x: np.ndarray, y: np.ndarray, most: int, width: float) -> list[int]:
-    """The highest points that have no higher peak within `width`. `y` is NaN for those that cannot be peaks."""
+    """The highest points with no higher peak within `width`. `y` is NaN where there can be no peak."""
     peaks, left = list[int](), np.flatnonzero(~np.isnan(y))
     while len(left) and len(peaks) < most:
         peaks.append(left[y[left].argmax()])
@@ -47,35 +33,39 @@ def find_peaks(x: np.ndarray, y: np.ndarray, most: int, width: float) -> list[in
 
 
 def label_points(ax: Axes, xy: np.ndarray, names: Sequence[str], obstacles: np.ndarray) -> None:
-    """Earlier names get the nearer places. The axes must have their final limits."""
+    """Earlier names get the nearer places, and one with no room is left out. Set the axes' limits first."""
     size = size_in_points(ax)
 
     def in_points(data: np.ndarray) -> np.ndarray:
         return (ax.transData + ax.transAxes.inverted()).transform(data) * size
 
     taken: list[Bbox] = []
-    obstacles = in_points(obstacles)
-    for point, anchor, name in zip(xy, in_points(xy), (short(name, 24) for name in names), strict=True):
-        width = text_to_path.get_text_width_height_descent(name, FontProperties(size=SMALL_FONT_SIZE), False)[
-            0
-        ]
-        half = np.array([width + 3, _HEIGHT]) / 2
-        centres = np.clip(anchor + _PLACES * half + np.sign(_PLACES) * _GAP, half, size - half)
-        boxes = [Bbox([centre - half, centre + half]) for centre in centres]
-        costs = [(box.count_overlaps(taken), box.padded(1).count_contains(obstacles)) for box in boxes]
-        best = costs.index(min(costs))
-        taken.append(boxes[best])
-        apart = np.abs(centres[best] - anchor) - half > 2 * _GAP
-        ax.annotate(
-            name,
-            point,
-            centres[best] - anchor,
-            textcoords="offset points",
-            ha="center",
-            va="center",
-            fontsize=SMALL_FONT_SIZE,
-            arrowprops={"arrowstyle": "-", "color": INK, "lw": 0.5, "shrinkA": 0}
-            if best > 2 or apart.any()
-            else None,
-            **LITERAL,
-        ).set_in_layout(False)
+    obstacles, anchors, font = in_points(obstacles), in_points(xy), FontProperties(size=SMALL_FONT_SIZE)
+    for point, anchor, name in zip(xy, anchors, (short(name, 24) for name in names), strict=True):
+        half = (
+            np.array([1.05 * text_to_path.get_text_width_height_descent(name, font, False)[0], _HEIGHT]) / 2
+        )
+        for place, offset in enumerate(_PLACES * half + np.sign(_PLACES) * _GAP):
+            centre = np.clip(anchor + offset, half, size - half)
+            box = Bbox([centre - half, centre + half])
+            if not (box.count_overlaps(taken) or box.padded(_GAP - 1).count_contains(obstacles)):
+                taken.append(box.padded(1))
+                # A name beside one point can also be beside the next, so a crowded one is tied to its own.
+                alone = place < len(_BESIDE) and box.padded(2 * _GAP).count_contains(anchors) == 1
+                _annotate(ax, name, point, centre - anchor, tied=not alone)
+                break
+
+
+def _annotate(ax: Axes, name: str, point: np.ndarray, offset: np.ndarray, tied: bool) -> None:
+    ax.annotate(
+        name,
+        tuple(point),
+        tuple(offset),
+        textcoords="offset points",
+        ha="center",
+        va="center",
+        fontsize=SMALL_FONT_SIZE,
+        bbox={"boxstyle": "square,pad=0.05", "facecolor": "none", "edgecolor": "none"},
+        arrowprops={"arrowstyle": "-", "color": INK, "lw": 0.5, "shrinkA": 0, "shrinkB": 1} if tied else None,
+        **LITERAL,
+    ).set_in_layout(False)

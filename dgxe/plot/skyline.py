@@ -9,10 +9,9 @@ from dgxe.errors import DgxeError
 from dgxe.io.contigs import canonical_contig
 from dgxe.plot import style
 from dgxe.plot.genome_axis import GenomeAxis
-from dgxe.plot.labels import LOCUS_MB, find_peaks, label_points, variant_name
-from dgxe.plot.thinning import Cloud, Points
+from dgxe.plot.labels import LOCUS_MB, find_peaks, headroom, label_points
+from dgxe.plot.thinning import Cloud
 from dgxe.summary.reading import GENOME_WIDE_P, Family, Results, Rows, format_p, format_threshold
-from dgxe.summary.tables import describe
 
 _PEAK_WIDTH = 0.01  # variants within this share of the axis, or in one locus, get one label
 
@@ -58,15 +57,20 @@ class Skyline:
         self._cloud = Cloud(lambda points: self._genome.place(points["code"], points["position"]))
 
     def add(self, rows: Rows) -> None:
-        family = self.family
-        if self._results.kind == "genes":
-            position = (rows.column("start", family) + rows.column("end", family)) // 2
-        else:
-            position = rows.column("base_pair_location", family)
-        y = rows.column("neg_log10_p", family)
-        hit = y >= -np.log10(self._threshold) if self._threshold else rows.significant(family)
-        code = self._genome.encode(rows.column("chromosome", family), position)
-        self._cloud.add(y=y, hit=hit, code=code, position=position, row=rows.numbers)
+        """Untested rows take no room on the axis: a gene list often covers more than the genotypes do."""
+        tested = rows.tested(self.family)
+
+        def column(name: str) -> np.ndarray:
+            return rows.column(name, self.family)[tested]
+
+        if len(y := column("neg_log10_p")):
+            genes = self._results.kind == "genes"
+            position = (column("start") + column("end")) // 2 if genes else column("base_pair_location")
+            hit = (
+                y >= -np.log10(self._threshold) if self._threshold else rows.significant(self.family)[tested]
+            )
+            code = self._genome.encode(column("chromosome"), position)
+            self._cloud.add(y=y, hit=hit, code=code, position=position, row=rows.numbers[tested])
 
     def draw(self, ax: Axes | None, labels: int = 10, loci: pd.DataFrame | None = None) -> Axes:
         check_tested(self._results, self.family, self._cloud.count)
@@ -82,7 +86,9 @@ class Skyline:
         line = ax.axhline(level, color=style.INK, linestyle="--", linewidth=0.7)
 
         self._genome.draw(ax)
-        style.p_axis(ax, max(y.max(), level), headroom=0.12)
+        width = max(_PEAK_WIDTH * np.ptp(ax.get_xlim()), LOCUS_MB) if self._results.kind == "variants" else 0
+        peaks = find_peaks(x, np.where(hit, y, np.nan), labels, width)
+        style.p_axis(ax, max(y.max(), level), headroom(len(peaks)))
         style.name_axes(
             ax, f"{style.short(self.family.trait)}: {self.family.test} test of {self._results.kind}"
         )
@@ -92,12 +98,8 @@ class Skyline:
             else self._results.criterion(self.family.test)
         )
         style.legend_above(ax, [(marks, f"{hit.sum():,} significant ({criterion})"), (line, meaning)])
-        width = max(_PEAK_WIDTH * np.ptp(ax.get_xlim()), LOCUS_MB) if self._results.kind == "variants" else 0
-        peaks = find_peaks(x, np.where(hit, y, np.nan), labels, width)
-        xy = np.column_stack([x, y])
-        label_points(
-            ax, xy[peaks], self._names(points, peaks, loci), xy[y > 0.5 * y[peaks].min(initial=level)]
-        )
+        xy, near = np.column_stack([x, y]), y > 0.5 * y[peaks].min(initial=level)
+        label_points(ax, xy[peaks], self._names(points["row"][peaks], loci), xy[near])
         return ax
 
     def _line(self) -> tuple[float, str]:
@@ -107,15 +109,18 @@ class Skyline:
         level = np.log10(self._cloud.count / self._results.alpha(self.family.test))
         return level, f"Bonferroni, p = {format_p(level)}"
 
-    def _names(self, points: Points, peaks: list[int], loci: pd.DataFrame | None) -> list[str]:
-        table = describe(self._results, self.family, points["row"][peaks])
-        if self._results.kind == "genes":
-            return list(table["gene_id"])
-        genes = {}
-        if loci is not None and "nearest_gene" in loci:
-            named = loci.dropna(subset="nearest_gene")
-            genes = {_place(locus): locus["nearest_gene"] for locus in named.to_dict("records")}
-        return [genes.get(_place(variant)) or variant_name(variant) for variant in table.to_dict("records")]
+    def _names(self, rows: np.ndarray, loci: pd.DataFrame | None) -> list[str]:
+        names = self._results.names(rows)
+        if loci is None or "nearest_gene" not in loci or self._results.kind == "genes":
+            return names
+        genes = {
+            _place(locus): locus["nearest_gene"]
+            for locus in loci.dropna(subset="nearest_gene").to_dict("records")
+        }
+        return [
+            genes.get(_place(place), name)
+            for place, name in zip(self._results.places(rows), names, strict=True)
+        ]
 
 
 def check_tested(results: Results, family: Family, count: int) -> None:

@@ -24,10 +24,9 @@ class Cloud:
         self.count = 0
 
     def add(self, **points: np.ndarray) -> None:
-        tested = np.flatnonzero(~np.isnan(points["y"]))
-        self._pieces.append({name: values[tested] for name, values in points.items()})
-        self.count += len(tested)
-        self._n_new += len(tested)
+        self._pieces.append(points)
+        self.count += len(points["y"])
+        self._n_new += len(points["y"])
         if self._n_new > _MOST_POINTS:
             self._thin()
 

@@ -7,10 +7,10 @@ import xarray as xr
 from dgxe.genes import GeneFit
 from dgxe.plot import effect_curves, loadings, trait_by_genotype
 from dgxe.plot.components import loadings_layout
-from dgxe.plot.labels import variant_name
 from dgxe.plot.style import short
 from dgxe.report import tables
 from dgxe.report.images import Image, render
+from dgxe.summary.reading import variant_name
 
 _HALF_PAGE = (4.2, 3.4)
 

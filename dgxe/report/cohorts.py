@@ -148,7 +148,7 @@ def _fitted(record: Record) -> Iterator[tuple[str, str]]:
 
 
 def _null_columns(names: list[str]) -> str:
-    """A spline's columns are counted, not listed. A gene scan's `basis` is the spline of the exposure's rank."""
+    """A spline's columns are counted. A gene scan's `basis` is the spline of the exposure's rank."""
     splines = Counter(match[1] for name in names if (match := _SPLINE_COLUMN.fullmatch(name)))
     counted = [
         f"{'spline(exposure rank)' if name == 'basis' else name} with {count} df"

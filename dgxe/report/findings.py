@@ -75,7 +75,7 @@ class _Trait:
     def __init__(self, results: Results, family: Family, loci: pd.DataFrame | None, drawn: bool) -> None:
         self._results, self.family, self._loci = results, family, loci
         self._tallies = [Tally(Family(family.trait, test)) for test in results.tests]
-        self._top = Top(family, _MOST_ROWS)
+        self._top = Top(family, _MOST_ROWS if results.kind == "genes" else _TOP_ROWS)
         self._statuses, self._leaders = Counter[str](), list[int]()
         self._skyline = Skyline(results, family) if drawn else None
         self._qq = Calibration(results, family) if drawn else None
@@ -120,7 +120,7 @@ class _Trait:
             return {
                 "top": tables.genes(top, {each.test: rows.column("neg_log10_p", each) for each in families})
             }
-        shown = {"top": tables.variants(top.head(_TOP_ROWS))}
+        shown = {"top": tables.variants(top)}
         if self._loci is not None and len(self._loci):
             leaders = describe(self._results, self.family, np.array(self._leaders, int))
             leaders = leaders.sort_values("neg_log10_p", ascending=False).drop_duplicates(

@@ -22,8 +22,8 @@ _FILTERS = {
     "info": (0, "an imputation quality of at least {:g}"),
 }
 _QUANTITATIVE_TESTS = {
-    "robust": "tests with sandwich variances, which for p < 0.01 were floored by a pooled variance",
-    "sandwich": "tests with sandwich variances",
+    "robust": "sandwich variances, with a pooled variance as a floor for p < 0.01",
+    "sandwich": "sandwich variances",
     "classic": "least-squares t and F tests",
 }
 _BINARY_TESTS = {
@@ -52,8 +52,8 @@ _THRESHOLDS = {
     "weighted": "bins of 5, 10, 20, … ranks received a half, a quarter, an eighth, … of α",
     "expectation": "bins of expected screening p-values received a half, a quarter, an eighth, … of α, which "
     "their effective tests shared",
-    "blended": "nine tenths of α were shared equally by all, and one tenth in halving parts by bins of 5, 10, "
-    "20, … ranks",
+    "blended": "nine tenths of α were shared equally, while the last tenth went to bins of 5, 10, 20, … "
+    "ranks, each with half the share of the one before",
 }
 _CORRECTIONS = {
     "bonferroni": "family-wise error rate was held at {alpha:g} by Bonferroni's correction",
@@ -110,7 +110,8 @@ def _model(record: Record) -> Iterator[str]:
     if crossed := [name for name in exposures if any(f" x {name}" in column for column in columns)]:
         terms.append(f"products of covariates with {listed(crossed)}")
     links = ["linear"] * (not all(record.binary)) + ["logistic"] * any(record.binary)
-    yield f"The {listed(links)} null model{'s' * (len(record.traits) > 1)} held {listed(terms) or 'an intercept'}"
+    models = "model" if len(record.traits) == 1 else "models"
+    yield f"The {listed(links)} null {models} included {listed(terms) or 'only an intercept'}"
     if adjusted := design["interaction_covariates"]:
         yield f"Genetic interactions with {listed(adjusted)} were adjusted for but not tested"
     if design["predictions"]:
@@ -121,12 +122,12 @@ def _variants(record: Record) -> Iterator[str]:
     options = record.options
     yield f"Single variants{_filters(options)} were coded additively, with missing calls set to their mean"
     if not all(record.binary):
-        yield f"Quantitative traits had {_QUANTITATIVE_TESTS[options['inference']]}"
+        yield f"For quantitative traits we used {_QUANTITATIVE_TESTS[options['inference']]}"
         names = {"levene": f"Levene's test ({_LEVENE[options['levene']]})", "quail": "QUAIL's rank score"}
-        if options["screens"]:
-            yield f"Effects on their variance were tested with {listed([names[s] for s in options['screens']])}"
+        if screens := [names[screen] for screen in options["screens"]]:
+            yield f"Effects on their variance were tested with {listed(screens)}"
     if any(record.binary):
-        yield f"Binary traits had {_BINARY_TESTS[options['inference']]}"
+        yield f"For binary traits we used {_BINARY_TESTS[options['inference']]}"
     if options["nonlinear"]:
         yield "Nonlinear interactions were tested with a spline of the exposure"
 
@@ -134,17 +135,20 @@ def _variants(record: Record) -> Iterator[str]:
 def _genes(record: Record) -> Iterator[str]:
     options = record.options
     flank = f", with {options['flank']:,} bp added on each side," * bool(options["flank"])
-    yield f"Genes{flank} were tested if they held {options['min_variants']} or more variants{_filters(options)}"
+    enough = f"{options['min_variants']} or more variants{_filters(options)}"
+    yield f"Genes{flank} were tested if they held {enough}"
     if options["components"] == "variants":
         yield "Each of these variants entered the gene's model, with a linear interaction"
         return
     yield (
-        f"The {'sparse ' * (options['components'] == 'sparse')}principal components that explain "
-        f"{100 * options['variance']:g}% of a gene's variance (at most {options['max_components']}) entered a "
-        "varying-coefficient model, in which each one's effect is a function of the exposure (Sa et al. 2016)"
+        f"Up to {options['max_components']} {'sparse ' * (options['components'] == 'sparse')}principal "
+        f"components, explaining {100 * options['variance']:g}% of a gene's variance, entered a "
+        "varying-coefficient model in which each one's effect is a function of the exposure (Sa et al. 2016)"
     )
-    yield f"Genes had {_GENE_TESTS[options['inference']]}"
-    yield "They were ranked by the Cauchy combination (omnibus) of the linear and the general interaction test"
+    yield (
+        f"We used {_GENE_TESTS[options['inference']]}, and ranked genes by the Cauchy combination (omnibus) "
+        "of the tests for a linear and for any interaction"
+    )
 
 
 def _decisions(scan: Results, any_binary: bool) -> Iterator[str]:
@@ -160,8 +164,8 @@ def _decisions(scan: Results, any_binary: bool) -> Iterator[str]:
             any_binary and options["screen"] != "marginal"
         )
         yield (
-            "Interactions were tested in two steps (Sun 2023), holding each trait's family-wise error rate at "
-            f"α = {options['alpha']:g}: variants were ranked by {_SCREENS[options['screen']]}{aside}, and "
+            "Interactions were tested in two steps (Sun 2023), holding each trait's family-wise error rate "
+            f"at α = {options['alpha']:g}: variants were ranked by {_SCREENS[options['screen']]}{aside}, and "
             + _THRESHOLDS[options["method"]].format(**options)
         )
 

@@ -8,14 +8,14 @@ from dgxe.summary.reading import Results
 # Why a row was not tested, by its status.
 REASONS = {
     "all_missing": "with no calls",
-    "monomorphic": "that do not vary",
+    "monomorphic": "with no variation",
     "high_missing": "with too many missing calls",
     "low_mac": "with too few minor alleles",
     "low_maf": "below the frequency filter",
     "failed_hwe": "out of Hardy-Weinberg equilibrium",
     "low_quality": "poorly imputed",
     "few_exposed": "with too few minor alleles in an exposure group",
-    "collinear": "that the null model explains",
+    "collinear": "explained by the null model",
     "no_variants": "with no variants",
     "too_few_variants": "with too few variants that pass the filters",
     "too_many_variants": "with too many variants",

@@ -33,7 +33,7 @@ def write_report(
     Parameters
     ----------
     variants, genes
-        Results of either scan or both. Decisions of `two_step` or `adjust_pvalues` are used if they are there;
+        Results of either scan or both. Decisions of `two_step` or `adjust_pvalues` are used if present;
         otherwise a variant needs p <= 5e-8, and a gene Bonferroni's 0.05.
     loci
         From `clump`. Without it, hits are gathered into loci by distance alone.

@@ -53,9 +53,9 @@ def _undecided(results: xr.Dataset) -> bool:
 
 def _read_loci(table: bytes) -> pd.DataFrame:
     names = {"trait", "nearest_gene", *VARIANT_LABELS} - {"base_pair_location"}
-    loci = pd.read_csv(io.BytesIO(table), sep="\t", converters=dict.fromkeys(names, str))
+    loci = pd.read_csv(io.BytesIO(table), sep="\t", dtype=dict.fromkeys(names, str), keep_default_na=False)
     if "gene_distance" in loci:
+        loci["gene_distance"] = pd.to_numeric(loci["gene_distance"], errors="coerce")
         loci["nearest_gene"] = loci["nearest_gene"].where(loci["gene_distance"].notna())
-    return loci.replace(
-        r"^'(?=\s*[=@+-])", "", regex=True
-    )  # the quote that keeps spreadsheets from evaluating a name
+    # Export quotes a name that a spreadsheet would evaluate.
+    return loci.replace(r"^'(?=\s*[=@+-])", "", regex=True)

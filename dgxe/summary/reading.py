@@ -1,6 +1,6 @@
 """One pass over results, a run of rows at a time, shared by all that is gathered from them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -82,12 +82,23 @@ class Results:
     def rows(self, index: slice | np.ndarray, families: Iterable[Family]) -> "Rows":
         """These rows, of which only these families' values will be read."""
         pairs = [(self.traits.index(family.trait), self.tests.index(family.test)) for family in families]
-        traits, tests = (sorted(set(positions)) for positions in zip(*pairs, strict=True))
+        traits, tests = (_as_index(sorted(set(positions))) for positions in zip(*pairs, strict=True))
         narrowed = self.dataset.isel(
             {self.kind: index, "traits": traits, "tests": tests}, missing_dims="ignore"
         )
         numbers = np.arange(index.start, index.stop) if isinstance(index, slice) else index
         return Rows(self, narrowed, numbers)
+
+    def names(self, numbers: np.ndarray) -> list[str]:
+        """The IDs of these rows."""
+        if self.kind == "genes":
+            return self.dataset.variables["gene_id"][numbers].values.tolist()
+        return [variant_name(variant) for variant in self.places(numbers, "variant_id")]
+
+    def places(self, numbers: np.ndarray, *others: str) -> list[dict[str, Any]]:
+        names = ("chromosome", "base_pair_location", *others)
+        columns = (self.dataset.variables[name][numbers].values for name in names)
+        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
     def feed(self, gatherers: Iterable["Gatherer"]) -> None:
         gatherers = list(gatherers)
@@ -119,6 +130,11 @@ class Rows:
         }
         return variable.isel(at).values
 
+    def tested(self, family: Family) -> np.ndarray | slice:
+        """An index of the rows that have a p-value, which copies nothing if all have one."""
+        missing = np.isnan(self.column("neg_log10_p", family))
+        return np.flatnonzero(~missing) if missing.any() else slice(None)
+
     def significant(self, family: Family) -> np.ndarray:
         rule = self.results.rule(family.test)
         if rule == "genome_wide":
@@ -133,14 +149,20 @@ class Gatherer(Protocol):
     def add(self, rows: Rows) -> None: ...
 
 
+def _as_index(positions: list[int]) -> slice | list[int]:
+    """Zarr reads a slice twice as fast as a list."""
+    run = slice(positions[0], positions[-1] + 1)
+    return run if run.stop - run.start == len(positions) else positions
+
+
 def labels(dataset: xr.Dataset, dimension: str) -> list[str]:
     return [str(label) for label in np.atleast_1d(dataset[dimension].values)]
 
 
-def runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The value and the length of each run of equal values. For text this is much faster than hashing."""
-    starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
-    return values[starts], np.diff(starts, append=len(values))
+def variant_name(variant: Mapping[Any, Any]) -> str:
+    """Its ID, or its place if it has none."""
+    known = variant["variant_id"] not in ("", ".")
+    return variant["variant_id"] if known else f"{variant['chromosome']}:{variant['base_pair_location']}"
 
 
 def format_threshold(p: float) -> str:

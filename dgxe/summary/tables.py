@@ -37,7 +37,7 @@ def top_hits(
 
 
 def summarize(results: xr.Dataset) -> pd.DataFrame:
-    """For each trait and test: rows `tested`, genomic `inflation`, how many are `significant`, and the `strongest`.
+    """For each trait and test: rows `tested` and `significant`, genomic `inflation`, and the `strongest`.
 
     `criterion` says what significant means, as in `top_hits`. A test that applies to no row is left out.
     """
@@ -75,7 +75,6 @@ class Tally:
 def tally_table(results: Results, tallies: Sequence[Tally]) -> pd.DataFrame:
     tallies = [tally for tally in tallies if tally.quantiles.count]
     strength = np.array([tally.top.values[0] for tally in tallies])
-    names = results.dataset.variables["gene_id" if results.kind == "genes" else "variant_id"]
     columns = {
         "trait": [tally.family.trait for tally in tallies],
         "test": [tally.family.test for tally in tallies],
@@ -83,7 +82,7 @@ def tally_table(results: Results, tallies: Sequence[Tally]) -> pd.DataFrame:
         "inflation": [tally.quantiles.inflation() for tally in tallies],
         "significant": [tally.n_significant for tally in tallies],
         "criterion": [results.criterion(tally.family.test) for tally in tallies],
-        "strongest": [names[tally.top.rows[0]].values.item() for tally in tallies],
+        "strongest": results.names(np.array([tally.top.rows[0] for tally in tallies], int)),
         "p": 10**-strength,
         "neg_log10_p": strength,
     }
