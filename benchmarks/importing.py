@@ -38,7 +38,7 @@ def reading_seconds(path: Path, most_variants: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=100_000)
-    parser.add_argument("--variants", type=int, default=20_000)
+    parser.add_argument("--variants", type=int, default=50_000)
     options = parser.parse_args()
     millions = options.samples * options.variants / 1e6
     with tempfile.TemporaryDirectory() as scratch:

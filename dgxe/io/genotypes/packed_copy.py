@@ -28,7 +28,7 @@ _HEADER = struct.Struct("<II")  # the checksum, and the number of haploid groups
 
 def signature_block_size(n_bytes: int) -> int:
     """Blosc's own block sizes are powers of two, or the whole chunk."""
-    return min(n_bytes // 2, 2**18) // 64 * 64 + 192
+    return min(n_bytes // 2, 2**20) // 64 * 64 + 192
 
 
 def piece_file(chunk: int, block: Block, genotype_chunk: bytes, n_stored_bytes: int) -> dict[str, bytes]:

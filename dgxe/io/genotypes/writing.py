@@ -4,6 +4,7 @@ import numpy as np
 from numcodecs import blosc
 
 from dgxe.io.genotypes.as_dataset import Union, call_variables, chunk_rows
+from dgxe.io.genotypes.bit_planes import call_chunks, has_planes
 from dgxe.io.genotypes.genotypes import Genotypes
 from dgxe.io.genotypes.packed_copy import piece_file, signature_block_size
 from dgxe.io.zarr_format import Array
@@ -50,10 +51,11 @@ class StoreWriter:
 
     def _call_files(self, chunk: int, rows: np.ndarray) -> dict[str, bytes]:
         block = _padded(self._union.read(rows), self.call_rows)
-        files = {
-            f"{name}/{chunk}{'.0' * (values.ndim - 1)}": _compressed(values)
-            for name, values in call_variables(block)
-        }
+        if has_planes(block):
+            files = {f"{name}/{chunk}.0.0": content for name, content in call_chunks(block).items()}
+        else:
+            arrays = call_variables(block)
+            files = {f"{name}/{chunk}{'.0' * (array.ndim - 1)}": _compressed(array) for name, array in arrays}
         if block.packed:
             files |= piece_file(
                 chunk, block, files[f"call_genotype/{chunk}.0.0"], sum(map(len, files.values()))
