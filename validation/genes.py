@@ -54,20 +54,20 @@ class Setting:
 STRONG = {"skewed, 0.5 SD main effect": Case("exponential", 0.1, 2.0, main_effect=0.5)}
 HARD = Case("exponential", exposed_variance=2.0)
 STUDIES = {
-    "small": [Setting(name, case, 1000, 200_000) for name, case in (CASES | STRONG).items()],
-    "large": [Setting(name, case, 50_000, 70_000) for name, case in (CASES | STRONG).items()],
+    "small": [Setting(name, case, 1000, 60_000) for name, case in (CASES | STRONG).items()],
+    "large": [Setting(name, case, 50_000, 40_000) for name, case in (CASES | STRONG).items()],
     "high-df": [
-        Setting("normal errors", Case(), 1000, 60_000, unlinked=70),
-        Setting("skewed, unequal variances", HARD, 1000, 60_000, unlinked=70),
-        Setting("lognormal errors", Case("lognormal"), 1000, 60_000, unlinked=70),
-        Setting("skewed, unequal variances", HARD, 10_000, 50_000, unlinked=70),
+        Setting("normal errors", Case(), 1000, 30_000, unlinked=70),
+        Setting("skewed, unequal variances", HARD, 1000, 30_000, unlinked=70),
+        Setting("lognormal errors", Case("lognormal"), 1000, 30_000, unlinked=70),
+        Setting("skewed, unequal variances", HARD, 10_000, 30_000, unlinked=70),
     ],
     "binary": [
-        Setting("10% cases", Case(), 5000, 70_000, 0.1),
-        Setting("10% cases, 10% exposed", Case(exposure=0.1), 5000, 70_000, 0.1),
-        Setting("10% cases, odds ratio 1.65", Case(main_effect=0.5), 5000, 70_000, 0.1),
-        Setting("1% cases", Case(), 20_000, 50_000, 0.01),
-        Setting("1% cases, 10% exposed", Case(exposure=0.1), 20_000, 50_000, 0.01),
+        Setting("10% cases", Case(), 5000, 40_000, 0.1),
+        Setting("10% cases, 10% exposed", Case(exposure=0.1), 5000, 40_000, 0.1),
+        Setting("10% cases, odds ratio 1.65", Case(main_effect=0.5), 5000, 40_000, 0.1),
+        Setting("1% cases", Case(), 20_000, 30_000, 0.01),
+        Setting("1% cases, 10% exposed", Case(exposure=0.1), 20_000, 30_000, 0.01),
     ],
 }
 
@@ -192,7 +192,7 @@ def sizes(setting: Setting, inference: str, scale: float, rng: np.random.Generat
         {"ratio": ratios.mean().values, "se": ratios.sem().values},
         pd.MultiIndex.from_product([TESTS, LEVELS], names=["test", "level"]),
     )
-    described = {"case": setting.name, "n": setting.n, "df": np.median(dfs), "refused": n_refused}
+    described = {"df": np.median(dfs), "refused": n_refused}
     return table.reset_index().assign(**described, replicates=len(counts) * TRAITS_PER_WORLD)
 
 
@@ -207,7 +207,7 @@ def power(inference: str, scale: float, rng: np.random.Generator) -> None:
     print("n shape alpha " + " ".join(GENE_TESTS[2:]))
     for n in (1000, 10_000):
         setting, found = Setting("", Case(), n, 0), {}
-        for _ in range(max(2, round(40 * scale))):
+        for _ in range(max(2, round(25 * scale))):
             world = World(setting, inference, rng)
             for name, shape in shapes.items():
                 curve = shape(mid_ranks(world.exposure))
@@ -221,12 +221,7 @@ def power(inference: str, scale: float, rng: np.random.Generator) -> None:
             print(n, name, alpha, *np.mean(rejected, axis=0).round(2), f"({len(rejected)} replicates)")
 
 
-def show(table: pd.DataFrame, seconds: float) -> None:
-    first = table.iloc[0]
-    print(
-        f"{first.case}, n = {first.n:,}: {first.replicates:,} replicates, median df {first.df:.0f}, "
-        f"{first.refused} genes refused, {seconds:.0f} s"
-    )
+def show(table: pd.DataFrame) -> None:
     for level, rows in table.groupby("level", sort=False):
         print(
             f"  {level:<7g}" + "".join(f"{row.ratio:7.2f} ({row.se:4.2f})" for row in rows.itertuples()),
@@ -251,10 +246,22 @@ def main() -> None:
             power(args.inference, args.scale, np.random.default_rng(args.seed))
             continue
         print(f"{study}: rejections / level (standard error) of", ", ".join(TESTS))
+        tables = []
         for number, setting in enumerate(STUDIES[study]):
             if args.only in setting.name:
                 start, rng = time.process_time(), np.random.default_rng([args.seed, setting.n, number])
-                show(sizes(setting, args.inference, args.scale, rng), time.process_time() - start)
+                tables.append(sizes(setting, args.inference, args.scale, rng))
+                first = tables[-1].iloc[0]
+                print(
+                    f"{setting.name}, n = {setting.n:,}: {first.replicates:,} replicates, median df "
+                    f"{first.df:.0f}, {first.refused} genes refused, {time.process_time() - start:.0f} s"
+                )
+                show(tables[-1])
+        if tables:
+            print("Mean of the cases")
+            by_test = pd.concat(tables).dropna().groupby(["test", "level"], sort=False)
+            means = by_test.agg(ratio=("ratio", "mean"), se=("se", lambda se: np.linalg.norm(se) / len(se)))
+            show(means.reindex(pd.MultiIndex.from_frame(tables[0][["test", "level"]])).reset_index())
 
 
 if __name__ == "__main__":

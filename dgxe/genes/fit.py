@@ -102,7 +102,7 @@ def fit_gene(
     return GeneFit(
         tests=_tests(tests, decomposition),
         curves=_curves(curves, plan.exposure, exposure[plan.levels.middles], confidence),
-        variants=_variants(selected, design, chosen, variants, decomposition),
+        variants=_variants(selected, design, plan.exposure, chosen, variants, decomposition),
         fitted=xr.Dataset({name: ("samples", values) for name, values in columns.items()}),
         attrs=attrs,
     )
@@ -163,6 +163,7 @@ def _curves(curves: Curves, exposure: Exposure, grid: np.ndarray, confidence: fl
 def _variants(
     genotypes: Genotypes,
     design: Design,
+    exposure: Exposure,
     options: GeneOptions,
     variants: Variants,
     decomposition: Decomposition,
@@ -172,6 +173,7 @@ def _variants(
         design,
         inference=options.inference,
         adjust=options.adjust,
+        nonlinear=not exposure.discrete,
         threads=1,
         progress=False,
     )

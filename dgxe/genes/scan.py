@@ -156,15 +156,13 @@ def _give_account(results: xr.Dataset) -> None:
         n_tested = counts.pop("ok", 0)
         others = "".join(f"; {count:,} {name}" for name, count in counts.most_common())
         log.log(logging.INFO if n_tested else logging.WARNING, f"{trait}: {n_tested:,} genes tested{others}.")
+    unfitted = (status == "not_converged") | (status == "failed")
+    unsettled = ~results["loadings_converged"].values
     short = results["variance_explained"].values < 0.97 * results.attrs["options"]["variance"]
-    troubles = {
-        "could not be fitted, and have the status not_converged or failed": (status == "not_converged")
-        | (status == "failed"),
-        "have sparse loadings that did not converge (their tests are valid)": ~results[
-            "loadings_converged"
-        ].values,
-        "explain less variance than asked, as max_components or the sample size limits them": short,
-    }
-    for trouble, affected in troubles.items():
+    for trouble, affected in {
+        "The model could not be fitted (status not_converged or failed)": unfitted,
+        "The sparse loadings did not converge, which leaves the tests valid,": unsettled,
+        "The components explain less than asked, as max_components or the sample size limits them,": short,
+    }.items():
         if names := list(gene_ids[affected.any(axis=1)]):
-            log.warning(f"{len(names):,} genes {trouble}: {some(names, 5)}.")
+            log.warning(f"{trouble} for {len(names):,} of the genes: {some(names, 5)}.")

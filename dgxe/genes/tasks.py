@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -31,7 +32,10 @@ def batches(genes: list[Gene], source: Source) -> Iterator[list[Gene]]:
         # Rows that the batch's last stretch already covers are read only once.
         added = size - int(np.clip(reached - start, 0, stop - start))
         work = _GENE_GENOTYPES + (size + _GENE_ROWS) * len(source.samples.sample_id) + size**3 / 10
-        if batch and (n_rows + added > source.block_rows or cost + work > _TASK_GENOTYPES):
+        # A costly batch waits a while for the end of a storage chunk, which two tasks would both decode.
+        same_chunk = start // source.genotypes.chunk_variants == reached // source.genotypes.chunk_variants
+        most_cost = _TASK_GENOTYPES * (3 if same_chunk else 1)
+        if batch and (n_rows + added > source.block_rows or cost + work > most_cost):
             yield batch
             batch, n_rows, cost, reached, added = [], 0, 0.0, 0, size
         batch.append(gene)
@@ -54,7 +58,7 @@ def scan_batch(
 ) -> dict[str, np.ndarray]:
     reader = Reader(source, np.unique(np.concatenate([gene.rows for gene in genes])))
     tables = Tables([gene.index for gene in genes], sum(len(cohort.traits) for cohort in cohorts))
-    for number, cohort in enumerate(cohorts):
+    for number, cohort in enumerate(_same_people_together(cohorts)):
         decomposer, traits = Decomposer(reader, cohort.people, options), list(cohort.traits)
         tables.set(slice(None), traits, cohort=number, n=len(cohort.people))
         for at, gene in enumerate(genes):
@@ -68,6 +72,15 @@ def scan_batch(
                     with _status_on_failure(tables, at, [trait]):
                         tables.add_tests(at, trait, model.test(model.terms(scores)))
     return tables.piece(source.genotypes)
+
+
+def _same_people_together(cohorts: list[CohortModels]) -> list[CohortModels]:
+    """A binary trait has its own cohort, but needs no components of its own."""
+    merged: dict[bytes, CohortModels] = {}
+    for cohort in cohorts:
+        first = merged.setdefault(key := cohort.people.tobytes(), cohort)
+        merged[key] = replace(first, traits=first.traits | cohort.traits)
+    return list(merged.values())
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """A gene's components, from the covariance matrix of its variants. No phenotype is involved."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -62,7 +62,7 @@ def _plain_components(covariance: np.ndarray, loadings: np.ndarray) -> Component
 def _sparse_components(covariance: np.ndarray, eigenvectors: np.ndarray) -> Components:
     """The sparsest components whose span keeps 98% of the eigenvectors' variance, largest first.
 
-    If no penalty does, they are the eigenvectors.
+    If no penalty does, or one fails to converge short of that, they are the eigenvectors.
     """
     ordinary = _plain_components(covariance, eigenvectors)
     start = varimax(eigenvectors)
@@ -78,4 +78,6 @@ def _sparse_components(covariance: np.ndarray, eigenvectors: np.ndarray) -> Comp
             return Components(
                 sparse.loadings[order], sparse.variances[order], sparse.explained, shrinkage, converged
             )
+        if not converged:  # smaller penalties converge more slowly still
+            return replace(ordinary, converged=False)
     return ordinary

@@ -15,6 +15,10 @@ _TOLERANCE = 1e-3  # the largest change of a unit-length loading
 _MAX_ITERATIONS = 1000
 _STEP_TOLERANCE = 1e-7
 _MAX_SWEEPS = 200
+_MAX_GRADIENT_STEPS = 40
+# Loadings that are not zero x variants, summed over iterations. Only thousands of variants with
+# hardly any LD reach this, and they have no sparse components to find.
+_MOST_WORK = 1e9
 
 
 def sparse_pca(
@@ -24,13 +28,15 @@ def sparse_pca(
     ridged = covariance + ridge * np.eye(len(covariance))
     directions, coefficients = start, np.zeros_like(start)
     fitted = np.zeros_like(start)  # coefficients @ ridged, which the elastic net keeps up to date
-    previous = np.full_like(start, np.inf)
+    previous, work = np.full_like(start, np.inf), 0
     for _ in range(_MAX_ITERATIONS):
         solved = _elastic_nets(ridged, directions @ covariance, penalties / 2, coefficients, fitted)
         lengths = np.sqrt(np.square(coefficients).sum(axis=1, keepdims=True))
         loadings = coefficients / np.where(lengths > 0, lengths, 1)
         if np.abs(loadings - previous).max() <= _TOLERANCE:
             return loadings, solved
+        if (work := work + int(np.count_nonzero(loadings)) * len(covariance)) > _MOST_WORK:
+            break
         previous, directions = loadings, _nearest_orthonormal(fitted - ridge * coefficients)
     return loadings, False
 
@@ -60,17 +66,18 @@ def _elastic_nets(
     """Move each row b, in place, to the minimum of b'Mb / 2 - target'b + threshold |b|_1.
 
     Coordinate descent finds which entries are not zero. Among variants in strong LD it then crawls,
-    so those entries are solved for together between sweeps.
+    and those entries are solved for together between sweeps.
     """
     all_solved = True
     for k in range(len(rows)):
-        solved = False
+        step = np.inf
         for _ in range(_MAX_SWEEPS):
-            _solve_on_support(matrix, targets[k], thresholds[k], rows[k], fitted[k])
-            solved = _sweep(matrix, targets[k], thresholds[k], rows[k], fitted[k]) < _STEP_TOLERANCE
-            if solved:
+            previous, step = step, _sweep(matrix, targets[k], thresholds[k], rows[k], fitted[k])
+            if step < _STEP_TOLERANCE:
                 break
-        all_solved &= solved
+            if step > 0.3 * previous:
+                _solve_on_support(matrix, targets[k], thresholds[k], rows[k], fitted[k])
+        all_solved &= step < _STEP_TOLERANCE
     return all_solved
 
 
@@ -106,7 +113,7 @@ def _solve_on_support(
         for other in range(size):
             block[i, other] = matrix[j, support[other]]
     previous = np.inf
-    for _ in range(2 * size):
+    for _ in range(min(2 * size, _MAX_GRADIENT_STEPS)):
         squares = _dot(residual, residual)
         if squares < (0.01 * _STEP_TOLERANCE * block[0, 0]) ** 2:
             break

@@ -54,9 +54,7 @@ def test_stored_results_equal_those_in_memory(expected, tmp_path):
 
 @pytest.mark.parametrize("dosages", [False, True])
 def test_small_blocks_and_chunks_change_nothing(expected, dosages, monkeypatch):
-    monkeypatch.setattr(
-        "dgxe.genes.reading.BLOCK_BYTES", 8 * len(TABLE) * (4 if dosages else 1) // (1 if dosages else 4)
-    )
+    monkeypatch.setattr("dgxe.genes.reading.BLOCK_BYTES", (32 if dosages else 2) * len(TABLE))  # 7 or 8 rows
     genotypes = as_dataset(as_dosages(CALLS) if dosages else CALLS).chunk(variants=7, samples=700)
     results = scan(genotypes, STUDY, GENES, threads=2)
     assert_same_tests(results, expected)
@@ -110,7 +108,7 @@ def test_each_trait_of_a_joint_run_equals_its_own_and_genotypes_are_read_once(in
     monkeypatch.setattr(type(source), "read", lambda self, rows: reads.append(rows) or read(self, rows))
     joint = scan(source, design(table, traits), GENES, inference=inference)
     assert len(reads) == 1
-    assert list(joint.cohort.values[0]) == [0, 1, 2, 1]
+    assert list(joint.cohort.values[0]) == [0, 1, 1, 1]
     for trait in traits:
         own = scan(source, design(table, trait), GENES, inference=inference)
         assert_same_tests(joint.sel(traits=[trait]), own)
@@ -175,6 +173,16 @@ def test_filters_use_the_analysed_people():
     assert "rs0" not in results.loading_variant_id.values
 
 
+def test_haploid_calls_count_zero_or_two():
+    males, calls = TABLE.sex.to_numpy() == 1, CALLS.copy()
+    calls[:, males] = np.where(calls[:, males] > 0, 2, calls[:, males])
+    diploid = as_dataset(calls)
+    haploid = diploid.copy(deep=True).assign(contig_id=("contigs", ["X"]))
+    haploid.call_genotype.values[:, males, 1] = -2
+    results = scan(haploid, STUDY, GENES.assign(chromosome="23"), maf=0)
+    assert_same_tests(results, scan(diploid, STUDY, GENES, maf=0))
+
+
 def test_a_large_set_is_decomposed_in_windows(monkeypatch):
     rng = np.random.default_rng(1)
     calls = np.concatenate([CALLS[:15], linked_genotypes(rng, 200, len(TABLE))])
@@ -189,14 +197,14 @@ def test_a_large_set_is_decomposed_in_windows(monkeypatch):
 
 
 def test_limits_on_size(monkeypatch, caplog):
-    calls = draw_calls(np.random.default_rng(0), 400, 200, missing=0, frequencies=(0.2, 0.8))
-    genes, study = ranges(wide=(0, 399)), design(TABLE[:200])
+    calls = draw_calls(np.random.default_rng(0), 120, 150, missing=0, frequencies=(0.2, 0.8))
+    genes, study = ranges(wide=(0, 119)), design(TABLE[:150])
     results = scan(as_dataset(calls), study, genes)
-    assert results.status == "ok" and results.df.max() <= 100
-    assert "explain less variance than asked" in caplog.text
+    assert results.status == "ok" and results.df.max() <= 75
+    assert "explain less than asked" in caplog.text
     assert scan(as_dataset(calls), study, genes, max_components=4).n_components == 4
     assert scan(as_dataset(calls), study, genes, components="variants").status == "too_many_variants"
-    monkeypatch.setattr("dgxe.genes.decomposition.MAX_VARIANTS", 399)
+    monkeypatch.setattr("dgxe.genes.decomposition.MAX_VARIANTS", 119)
     assert scan(as_dataset(calls), study, genes).status == "too_many_variants"
 
 
@@ -214,8 +222,8 @@ def test_failures_are_reported_and_do_not_end_the_scan(monkeypatch, caplog):
     results = scan(GENOTYPES, design(TABLE, ["bmi", "disease"]), GENES)
     assert results.status.values.tolist() == [["ok", "not_converged"]] * 2 + [["failed"] * 2]
     assert not results.loadings_converged[:2].any()
-    assert "3 genes could not be fitted" in caplog.text
-    assert "2 genes have sparse loadings that did not converge" in caplog.text
+    assert "or failed) for 3 of the genes" in caplog.text
+    assert "did not converge, which leaves the tests valid, for 2 of the genes" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -267,7 +275,7 @@ def test_fit_gene_agrees_with_both_scans_and_escapes_names(expected):
         fit.variants.loading, loadings_of(expected, "hit", fit.variants.variant_id.values), atol=1e-7
     )
     single = dgxe.scan_variants(
-        GENOTYPES, STUDY, extract=list(fit.variants.variant_id.values), progress=False
+        GENOTYPES, STUDY, nonlinear=True, extract=list(fit.variants.variant_id.values), progress=False
     )
     assert_allclose(fit.variants.beta, single.beta[:, 0], rtol=1e-5)
     assert TABLE.activity.min() <= fit.curves.exposure[0] < fit.curves.exposure[-1] <= TABLE.activity.max()

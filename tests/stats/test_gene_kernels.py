@@ -73,6 +73,14 @@ def test_sparse_components_keep_the_variance_and_treat_copies_alike(seed, m):
     assert_allclose(np.linalg.norm(found.loadings, axis=1), 1)
 
 
+def test_a_search_that_runs_out_of_work_gives_ordinary_components_and_says_so(monkeypatch):
+    monkeypatch.setattr("dgxe.stats.sparse_pca._MOST_WORK", 0)
+    covariance = np.cov(np.random.default_rng(0).standard_normal((60, 70)))
+    found = find_components(covariance, "sparse", 0.8, 5)
+    assert not found.converged and found.shrinkage == 0
+    assert_allclose(found.loadings, find_components(covariance, "pca", 0.8, 5).loadings)
+
+
 def test_a_penalty_that_zeroes_everything_gives_zeros():
     loadings, converged = sparse_pca(np.diag([3.0, 2, 1]), np.eye(3)[:2], 1.0, np.array([99.0, 0.1]))
     assert converged and loadings.tolist() == [[0, 0, 0], [0, 1, 0]]
