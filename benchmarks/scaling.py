@@ -57,7 +57,8 @@ def memory(folder: Path, samples: int, variants: int, genes: int) -> None:
                 seconds = timed(scan, cluster, chromosomes)
                 size = chromosomes * (variants if kind == "variants" else genes)
                 print(
-                    f"{size:>9,} {kind}: {seconds:.1f} s; worker {cpu_seconds(worker.pid) - before:.1f} CPU-s "
+                    f"{size:>9,} {kind}: {seconds:.1f} s; "
+                    f"worker {cpu_seconds(worker.pid) - before:.1f} CPU-s "
                     f"and peak {peak_gigabytes(worker.pid):.2f} GB"
                 )
 
