@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from scipy.special import ndtri
@@ -115,10 +116,9 @@ def _curve(ax: Axes, curve: xr.Dataset, number: int, shift: float) -> Any:
     grid, beta, look = curve["exposure"].values, curve["beta"].values, style.series(number)
     if grid.dtype.kind in "OUT" or len(grid) <= _MOST_LEVELS:
         names = [style.short(level if isinstance(level, str) else f"{level:.3g}", 16) for level in grid]
-        crowded = len(names) * max(map(len, names)) > 45
-        ax.set_xticks(
-            range(len(grid)), names, **style.LITERAL, **{"rotation": 45, "ha": "right"} if crowded else {}
-        )
+        ax.set_xticks(range(len(grid)), names, **style.LITERAL)
+        if len(names) * max(map(len, names)) > 45:
+            setp(ax.get_xticklabels(), rotation=45, ha="right")
         ax.set_xlim(-0.5, len(grid) - 0.5)
         return style.intervals(ax, np.arange(len(grid)) + shift, beta, curve["upper"].values - beta, **look)
     band = ax.fill_between(grid, curve["lower"], curve["upper"], color=look["color"], alpha=0.18, linewidth=0)
@@ -137,9 +137,12 @@ def _check_variant(fit: object, expected: str) -> None:
 
 
 def _variant_title(fit: xr.Dataset) -> str:
-    p = format_p(fit["neg_log10_p"].sel(tests="interaction").item())
-    return f"{style.short(variant_name(fit.attrs), 24)}, " + (
-        f"interaction p = {p}" if p else f"not tested ({fit.attrs['status']})"
+    strength = fit["neg_log10_p"].to_series().dropna()
+    tests = [
+        f"{test} p = {format_p(strength[test])}" for test in ("interaction", "spline") if test in strength
+    ]
+    return f"{style.short(variant_name(fit.attrs))}\n" + (
+        ", ".join(tests) or f"not tested ({fit.attrs['status']})"
     )
 
 

@@ -84,9 +84,8 @@ def _choose_columns(study: pd.DataFrame, x: str | None, by: Sequence[str] | None
     x = x or next(iter(varying), study.columns[0])
     _check_columns(study, x, *by or ())
     if by is None:
-        by = []
-        for name in varying:  # a setting that follows from those before it, as a scenario's do, adds nothing
-            by += [name] * bool(study.groupby([x, *by], dropna=False)[name].nunique(dropna=False).max() > 1)
+        # A setting that follows from x, as a scenario's settings do, tells no lines apart.
+        by = [name for name in varying if study.groupby(x)[name].nunique(dropna=False).max() > 1]
     if study.duplicated([x, *by]).any():
         raise DgxeError(
             "Several rows share one point of a line. Select fewer, or name in `by` what else differs."

@@ -27,7 +27,7 @@ NEG_LOG10_P = r"$-\log_{10}\,p$"
 # What a legend shows: one artist or several on top of each other, and their meaning.
 Entry = tuple[Any, str]
 
-_TITLE = {"loc": "left", "fontsize": FONT_SIZE, "fontweight": "bold"} | LITERAL
+_TITLE: dict[str, Any] = {"loc": "left", "fontsize": FONT_SIZE, "fontweight": "bold"} | LITERAL
 _LINEAR_UP_TO, _COMPRESS_ABOVE = 10, 40
 _LONGEST_NAME = 40
 
@@ -62,14 +62,19 @@ def legend(ax: Axes, entries: Sequence[Entry], title: str = "", **options: Any) 
     )
     for text, (_, label) in zip(box.get_texts(), entries, strict=True):
         text.set(text=label, **LITERAL)
-    box.set_title(title, {"size": SMALL_FONT_SIZE})
-    box.get_title().set(**LITERAL)
+    box.set_title(title)
+    box.get_title().set(fontsize=SMALL_FONT_SIZE, **LITERAL)
 
 
 def legend_above(ax: Axes, entries: Sequence[Entry], columns: int = 3) -> None:
     """Between the title and the axes, where it can hide no point."""
     if entries:
-        spacing = {"borderaxespad": 0, "borderpad": 0.2, "handletextpad": 0.5, "labelspacing": 0.3}
+        spacing: dict[str, Any] = {
+            "borderaxespad": 0,
+            "borderpad": 0.2,
+            "handletextpad": 0.5,
+            "labelspacing": 0.3,
+        }
         legend(ax, entries, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, **spacing)
         rows = -(-len(entries) // columns)
         ax.set_title(ax.get_title("left"), pad=6 + 1.45 * SMALL_FONT_SIZE * rows, **_TITLE)
@@ -81,7 +86,7 @@ def series(number: int) -> dict[str, Any]:
 
 def dots(ax: Axes, x: np.ndarray, y: np.ndarray, size: float = 2.6, **style: Any) -> Line2D:
     """Many points become an image inside a PDF or SVG, which keeps the file small."""
-    style = {"marker": "o", "rasterized": len(x) > 2000} | style
+    style = {"marker": "o", "rasterized": len(x) > 2000, **style}
     return ax.plot(x, y, linestyle="none", markersize=size, markeredgewidth=0, **style)[0]
 
 
@@ -116,7 +121,7 @@ def p_axis(ax: Axes, highest: float, headroom: float = 0.06, prefix: str = "") -
 
 
 def size_in_points(ax: Axes) -> np.ndarray:
-    return ax.bbox.size * 72 / ax.figure.dpi
+    return np.array(ax.bbox.size) * 72 / ax.figure.dpi
 
 
 def short(name: object, length: int = _LONGEST_NAME) -> str:

@@ -86,9 +86,8 @@ def people(scans: list[Results]) -> Table | None:
         "Cases",
     )
     columns = list(zip(headings, zip(*rows, strict=True), strict=True))
-    return Table(
-        *({heading: cells for heading, cells in part if any(cells)} for part in (columns[:3], columns[3:]))
-    )
+    text, numbers = (dict(column for column in part if any(column[1])) for part in (columns[:3], columns[3:]))
+    return Table(text, numbers)
 
 
 def models(scans: list[Results]) -> list[tuple[str, list[str]]]:

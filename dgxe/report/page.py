@@ -42,7 +42,7 @@ def write_report(
     """
     check_file(out, overwrite)
     scans = _scans({"variants": variants, "genes": genes})
-    closeups = [closeup(fit) for fit in (*variant_fits, *gene_fits)]
+    closeups = [*map(closeup, variant_fits), *map(closeup, gene_fits)]
     if loci is not None and not (
         isinstance(loci, pd.DataFrame) and "n_hits" in loci and variants is not None
     ):

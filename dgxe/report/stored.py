@@ -25,7 +25,7 @@ def open_study(paths: Sequence[str | os.PathLike], **testing: Any) -> dict[str, 
     loci are repeated, and a store that holds decisions keeps them.
     """
     folder, study = Folder.at(paths[0]), dict[str, Any]()
-    recorded = {}
+    recorded: dict[str, Any] = {}
     if len(paths) == 1 and (stores := [name for name in _STORES if name in folder.names()]):
         paths = [f"{os.fspath(paths[0]).rstrip('/')}/{name}" for name in stores]
         recorded = {} if testing else folder.read_json("study.json") or {}

@@ -1,7 +1,7 @@
 """The report's tables, as plain text in cells. The template escapes it."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,8 @@ _ABSENT = "–"
 class Table:
     """`text` and then `numbers` hold columns by their heading. Rows that are `marked` stand out."""
 
-    text: dict[str, Iterable[str]]
-    numbers: dict[str, Iterable[str]] = field(default_factory=dict)
+    text: Mapping[str, Iterable[str]]
+    numbers: Mapping[str, Iterable[str]]
     marked: Sequence[bool] = ()
 
     @property
