@@ -1,7 +1,7 @@
 """One trait's meta-analysis of a block of aligned variants."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,11 @@ import xarray as xr
 
 from dgxe.meta.studies import Study, TraitRecord, common_record, term_names
 from dgxe.stats import meta_analysis as stats
+from dgxe.stats.binary_tail import FIRTH_BELOW_P
 from dgxe.stats.linear_algebra import tiles
 from dgxe.stats.meta_analysis import Estimates, Pooled, Shape
 from dgxe.stats.pvalues import chi2_neg_log10_p
+from dgxe.stats.tail_guard import GUARDED_BELOW_P
 from dgxe.stats.variant_kernel import Values
 
 log = logging.getLogger("dgxe")
@@ -77,22 +79,30 @@ class TraitModel:
         values |= labelled_test("heterogeneity_marginal", *stats.heterogeneity(marginal))
         if not df:
             return values | {("screen_neg_log10_p", "marginal"): fit.neg_log10_p}
-        both = self._guarded(studies.terms(slice(1, None)), block, self.columns)
+        return values | self._interaction(studies.terms(slice(1, None)), block)
+
+    def _interaction(self, studies: Estimates, block: Aligned) -> Values:
+        df, both = len(self.columns), self._guarded(studies, block, self.columns)
         pooled, interactions = Pooled(both), both.terms(slice(1, None))
+        joint = (
+            pooled if both.shape is None else Pooled(self._guarded(studies, block, self.columns, joint=True))
+        )
         slopes = Pooled(interactions)
-        within = slopes.test(df).statistic
-        fit = pooled.test(df, np.where(pooled.contradicts(slopes), within, np.inf) if self.robust else None)
-        # What the joint test holds beyond the interaction is uncorrelated with it, as a screen must be.
-        screen = chi2_neg_log10_p(pooled.wald(df + 1) - pooled.wald(df), 1)
-        return (
-            values
-            | _estimated(self.terms[1:], fit.beta, fit.covariance)
-            | labelled_test("interaction", fit.statistic, df)
-            | labelled_test("joint", pooled.test(df + 1).statistic, df + 1)
-            | labelled_test("within", within, df)
+        values = (
+            labelled_test("joint", joint.test(df + 1).statistic, df + 1)
+            | labelled_test("within", slopes.test(df).statistic, df)
             | labelled_test("heterogeneity", *stats.heterogeneity(both))
             | labelled_test("heterogeneity_interaction", *stats.heterogeneity(interactions))
-            | {("screen_neg_log10_p", "marginal"): screen}
+        )
+        unlike = values["neg_log10_p", "heterogeneity"] > -np.log10(stats.UNLIKE_BELOW_P)
+        distrusted = self.robust & (unlike | pooled.contradicts(slopes))
+        fit = pooled.test(df, np.where(distrusted, values["statistic", "within"], np.inf))
+        # What the joint test holds beyond the interaction is uncorrelated with it, as a screen must be.
+        values["screen_neg_log10_p", "marginal"] = chi2_neg_log10_p(pooled.wald(df + 1) - pooled.wald(df), 1)
+        return (
+            values
+            | labelled_test("interaction", fit.statistic, df)
+            | _estimated(self.terms[1:], fit.beta, fit.covariance)
         )
 
     def _estimates(self, block: Aligned) -> Estimates:
@@ -108,21 +118,27 @@ class TraitModel:
         typical = shifted(self.scales[:, None]) / size
         return Estimates(block.present, beta, covariance, np.where(np.isnan(typical), covariance, typical))
 
-    def _guarded(self, studies: Estimates, block: Aligned, columns: list[str]) -> Estimates:
-        """Add the shape of a binary trait's score. Of several columns, the heaviest-tailed decides."""
+    def _guarded(
+        self, studies: Estimates, block: Aligned, columns: list[str], joint: bool = False
+    ) -> Estimates:
+        """Add the shape of a binary trait's score. Of several columns, the heaviest-tailed decides.
+
+        The `joint` test is as skewed as the main term, whose errors a scan corrects only with a Firth fit.
+        """
         if not self.robust or self.records[0].n_cases is None:
             return studies
         moments = [
             max((r.shapes[name] for name in columns), key=lambda s: s[1], default=[1, 1])
             for r in self.records
         ]
+        skewness, kurtosis = np.transpose(moments)[..., None]
         shape = stats.score_shape(
             np.where(block.present, block.frequency, 0.5),
             np.where(block.present, block.n, 1),
             np.array([[(record.n_cases or 0) / record.n] for record in self.records]),
-            Shape(*np.transpose(moments)[..., None]),
+            Shape(np.maximum(abs(skewness), 1) if joint else skewness, kurtosis),
         )
-        return Estimates(studies.present, studies.beta, studies.covariance, shape=shape)
+        return replace(studies, shape=shape, corrected_below_p=FIRTH_BELOW_P if joint else GUARDED_BELOW_P)
 
 
 def labelled_test(test: str, statistic: np.ndarray, df: np.ndarray | int) -> Values:

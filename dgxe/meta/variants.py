@@ -84,8 +84,9 @@ def _combine_block(
             )
         for (name, *labels), value in values.items():
             dims = layout.variables[name][0][2:]
-            at: list[Any] = [coords[dim].index(label) for dim, label in zip(dims, labels, strict=True)]
-            results[name][(tested, trait, *at)] = value
+            at = [coords[dim].index(label) for dim, label in zip(dims, labels, strict=True)]
+            key: tuple[Any, ...] = (tested, trait, *at)
+            results[name][key] = value
         results["status"][tested, trait] = "ok"
     return results | _counts(block)
 

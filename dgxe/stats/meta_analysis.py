@@ -20,7 +20,7 @@ from dgxe.stats.pvalues import LN10, chi2_neg_log10_p, z_from_neg_log10_p
 from dgxe.stats.tail_guard import GUARDED_BELOW_P, larger_covariance
 from dgxe.stats.variant_tests import Fit, wald
 
-_CONTRADICTED_BELOW_P = 0.01
+UNLIKE_BELOW_P = 0.01
 
 
 class Shape(NamedTuple):
@@ -35,7 +35,8 @@ class Estimates:
     """`present` is (studies, variants); `beta` adds a dimension of terms, and the covariances two.
 
     Absent entries must be finite, and their covariances invertible. For the robust tests a quantitative
-    trait has `typical`, and a binary one has `shape`.
+    trait has `typical`, and a binary one has `shape`; a study whose own p is under `corrected_below_p`
+    has been corrected for that shape by its scan.
     """
 
     present: np.ndarray
@@ -43,6 +44,7 @@ class Estimates:
     covariance: np.ndarray
     typical: np.ndarray | None = None
     shape: Shape | None = None
+    corrected_below_p: float = GUARDED_BELOW_P
 
     def terms(self, which: slice) -> Self:
         typical = None if self.typical is None else self.typical[..., which, which]
@@ -77,7 +79,7 @@ class Pooled:
         """
         df = within.beta.shape[1]
         gain = (1 + 1e-6) * within._typical - self._typical[:, -df:, -df:]  # none if the studies are alike
-        return wald(within.beta - self.beta[:, -df:], gain) > chdtri(df, _CONTRADICTED_BELOW_P)
+        return wald(within.beta - self.beta[:, -df:], gain) > chdtri(df, UNLIKE_BELOW_P)
 
     def test(self, df: int, ceiling: np.ndarray | None = None) -> Fit:
         """Test the last `df` terms. In the tail, their standard errors are stretched to match the p-value."""
@@ -99,11 +101,10 @@ class Pooled:
             return wald(self.beta[tail, -df:], floored)
         if studies.shape is None:
             return statistic
-        # A study in its own tail already has the errors of a saddlepoint p-value, so its z is normal.
         beta, covariance = studies.beta[:, tail, -df:], studies.covariance[:, tail, -df:, -df:]
         own = _quadratic(beta, _precision(covariance, studies.present[:, tail]))
         share = self._weights[:, tail, -1, -1] / self._weights[:, tail, -1, -1].sum(axis=0)
-        share *= own < chdtri(df, GUARDED_BELOW_P)
+        share *= own < chdtri(df, studies.corrected_below_p)
         skewness, kurtosis = (cumulant[:, tail] for cumulant in studies.shape)
         shape = Shape((share**1.5 * skewness).sum(axis=0), (share**2 * kurtosis).sum(axis=0))
         return np.minimum(statistic, normal_equivalent(np.sqrt(statistic), shape) ** 2)
