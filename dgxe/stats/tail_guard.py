@@ -39,7 +39,8 @@ def guard_tail(
 
     # Stretching the tested terms to their new covariance keeps the whole matrix positive definite.
     covariance = fit.covariance[promising]
-    stretch = np.linalg.cholesky(guarded) @ np.linalg.inv(np.linalg.cholesky(covariance[:, -df:, -df:]))
+    ratios, axes = _compare(guarded, covariance[:, -df:, -df:])
+    stretch = (axes * np.sqrt(ratios)[:, None, :]) @ np.linalg.inv(axes)
     covariance[:, -df:] = stretch @ covariance[:, -df:]
     covariance[:, :, -df:] = covariance[:, :, -df:] @ stretch.mT
     fit.covariance[promising] = covariance
@@ -61,11 +62,16 @@ def _guarded_covariance(
 
 def larger_covariance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The maximum of two stacks of covariance matrices; `second` must be positive definite."""
+    ratios, axes = _compare(first, second)
+    return (axes * np.maximum(ratios, 1)[:, None, :]) @ axes.mT
+
+
+def _compare(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Ratios and axes A with first = A diag(ratios) A' and second = A A'."""
     root = np.linalg.cholesky(second)
     whiten = np.linalg.inv(root)
     ratios, directions = np.linalg.eigh(whiten @ first @ whiten.mT)
-    axes = root @ directions
-    return (axes * np.maximum(ratios, 1)[:, None, :]) @ axes.mT
+    return ratios, root @ directions
 
 
 def _weighted_products(

@@ -186,6 +186,13 @@ def test_units_and_origins_change_only_the_scale_of_estimates(study):
     xr.testing.assert_allclose(first.beta / first.se, second.beta / (scale * first.se), rtol=1e-4, atol=1e-5)
 
 
+def test_the_order_of_exposures_changes_nothing(study):
+    first, second = (
+        scan(*study, names).covariance for names in (["activity", "smoker"], ["smoker", "activity"])
+    )
+    xr.testing.assert_allclose(first, second.reindex_like(first), rtol=1e-4, atol=1e-9)
+
+
 def test_each_trait_of_a_joint_run_equals_its_own_run(study):
     calls, table = study
     table = table.assign(
