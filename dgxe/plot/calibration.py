@@ -76,7 +76,8 @@ class Calibration:
         ax.set_xlim(0, 1.04 * widest)
         ax.set_xlabel(f"Expected {style.NEG_LOG10_P}", fontsize=style.FONT_SIZE)
         style.p_axis(ax, highest, headroom=0.05 + 0.09 * len(entries), prefix="Observed ")
-        style.name_axes(ax, f"{style.short(self.family.trait, 20)}: {self.family.test} test")
+        trait = style.short(self.family.trait, 30)
+        style.name_axes(ax, trait + (": " if len(trait) < 15 else ":\n") + f"{self.family.test} test")
         overall = f"All {self._results.kind}, λ = {self._all.inflation():.2f}" * (len(groups) > 1)
         style.legend(ax, entries, overall, loc="upper left", markerscale=1.5, borderaxespad=0.2)
         return ax

@@ -91,7 +91,9 @@ def _draw_loadings(ax: Axes, fit: GeneFit, chosen: list[int]) -> None:
     ]
     ax.set_yticks(range(len(chosen)), names)
     ax.spines[["top", "right"]].set_visible(True)
-    style.name_axes(ax, y="Component\n(interaction p)")
+    total = fit.variants.sizes["components"]
+    which = "Component" if len(chosen) == total else f"{len(chosen)} of {total} components"
+    style.name_axes(ax, y=f"{which}\n(interaction p)")
     key = ax.figure.colorbar(
         image, cax=ax.inset_axes((1.015, 0, 0.02, 1)), ticks=MaxNLocator(3, symmetric=True)
     )

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from scipy.special import ndtri
@@ -118,7 +117,7 @@ def _curve(ax: Axes, curve: xr.Dataset, number: int, shift: float) -> Any:
         names = [style.short(level if isinstance(level, str) else f"{level:.3g}", 16) for level in grid]
         ax.set_xticks(range(len(grid)), names, **style.LITERAL)
         if len(names) * max(map(len, names)) > 45:
-            setp(ax.get_xticklabels(), rotation=45, ha="right")
+            ax.tick_params(axis="x", labelrotation=90)
         ax.set_xlim(-0.5, len(grid) - 0.5)
         return style.intervals(ax, np.arange(len(grid)) + shift, beta, curve["upper"].values - beta, **look)
     band = ax.fill_between(grid, curve["lower"], curve["upper"], color=look["color"], alpha=0.18, linewidth=0)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.font_manager import FontProperties
+from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Bbox
 
@@ -45,15 +46,21 @@ def label_points(ax: Axes, xy: np.ndarray, names: Sequence[str], obstacles: np.n
         half = (
             np.array([1.05 * text_to_path.get_text_width_height_descent(name, font, False)[0], _HEIGHT]) / 2
         )
-        for place, offset in enumerate(_PLACES * half + np.sign(_PLACES) * _GAP):
-            centre = np.clip(anchor + offset, half, size - half)
-            box = Bbox([centre - half, centre + half])
-            if not (box.count_overlaps(taken) or box.padded(_GAP - 1).count_contains(obstacles)):
-                taken.append(box.padded(1))
-                # A name beside one point can also be beside the next, so a crowded one is tied to its own.
-                alone = place < len(_BESIDE) and box.padded(2 * _GAP).count_contains(anchors) == 1
-                _annotate(ax, name, point, centre - anchor, tied=not alone)
-                break
+        centres = np.clip(anchor + _PLACES * half + np.sign(_PLACES) * _GAP, half, size - half)
+        boxes = [Bbox([centre - half, centre + half]) for centre in centres]
+        free = [
+            place
+            for place, box in enumerate(boxes)
+            if not (box.count_overlaps(taken) or box.padded(_GAP - 1).count_contains(obstacles))
+        ]
+        if free:
+            # Best of all is a place whose tie to the point crosses no other name.
+            best = min(
+                free, key=lambda place: any(map(Path([anchor, centres[place]]).intersects_bbox, taken))
+            )
+            taken.append(boxes[best].padded(1))
+            alone = best < len(_BESIDE) and boxes[best].padded(2 * _GAP).count_contains(anchors) == 1
+            _annotate(ax, name, point, centres[best] - anchor, tied=not alone)
 
 
 def _annotate(ax: Axes, name: str, point: np.ndarray, offset: np.ndarray, tied: bool) -> None:

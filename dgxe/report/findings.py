@@ -13,6 +13,7 @@ from dgxe.plot.skyline import Skyline
 from dgxe.plot.style import NARROW, WIDE
 from dgxe.report import tables
 from dgxe.report.images import Image, render
+from dgxe.report.tables import Table
 from dgxe.schema import VARIANT_LABELS
 from dgxe.summary.reading import Family, Gatherer, Results, Rows
 from dgxe.summary.tables import Tally, Top, describe, tally_table
@@ -32,7 +33,7 @@ class Findings:
     calibration: pd.DataFrame
     statuses: Counter[str]
     n_loci: int | None
-    tables: dict[str, "tables.Table"]
+    tables: dict[str, Table]
     images: dict[str, Image]
 
     def count(self, column: str) -> int:
@@ -68,7 +69,11 @@ def gather(results: Results, loci: pd.DataFrame | None) -> list[Findings]:
         for family in families
     ]
     results.feed(gatherer for trait in traits for gatherer in trait.gatherers())
-    return [trait.findings() for trait in traits]
+    shown = np.unique(np.concatenate([trait.shown() for trait in traits]))
+    # A gene's row gives all its tests.
+    every_test = [Family(trait, test) for trait in results.traits for test in results.tests]
+    rows = results.rows(shown, every_test if results.kind == "genes" else families)
+    return [trait.findings(rows) for trait in traits]
 
 
 class _Trait:
@@ -96,7 +101,11 @@ class _Trait:
                 rows.numbers[np.isin(rows.column("base_pair_location", self.family), places)]
             )
 
-    def findings(self) -> Findings:
+    def shown(self) -> np.ndarray:
+        """The numbers of the rows that the tables need."""
+        return np.append(self._top.rows, self._leaders).astype(int)
+
+    def findings(self, rows: Rows) -> Findings:
         calibration = tally_table(self._results, self._tallies).droplevel("trait")
         tested = self.family.test in calibration.index
         shown = {"calibration": tables.calibration(calibration)} if len(calibration) else {}
@@ -107,22 +116,22 @@ class _Trait:
             calibration,
             self._statuses,
             None if self._loci is None else len(self._loci),
-            shown | (self._tables() if tested else {}),
+            shown | (self._tables(rows) if tested else {}),
             self._images() if tested else {},
         )
 
-    def _tables(self) -> dict[str, tables.Table]:
-        top = describe(self._results, self.family, self._top.rows)
+    def _tables(self, rows: Rows) -> dict[str, Table]:
+        top = describe(rows, self.family, self._top.rows)
         if self._results.kind == "genes":
             top = top.head(max(_TOP_ROWS, top["significant"].sum()))
-            families = [Family(self.family.trait, test) for test in self._results.tests]
-            rows = self._results.rows(top.index.to_numpy(), families)
-            return {
-                "top": tables.genes(top, {each.test: rows.column("neg_log10_p", each) for each in families})
+            at, trait = rows.numbers.searchsorted(top.index), self.family.trait
+            by_test = {
+                test: rows.column("neg_log10_p", Family(trait, test))[at] for test in self._results.tests
             }
+            return {"top": tables.genes(top, by_test)}
         shown = {"top": tables.variants(top)}
         if self._loci is not None and len(self._loci):
-            leaders = describe(self._results, self.family, np.array(self._leaders, int))
+            leaders = describe(rows, self.family, np.array(self._leaders, int))
             leaders = leaders.sort_values("neg_log10_p", ascending=False).drop_duplicates(
                 list(VARIANT_LABELS)
             )

@@ -33,7 +33,8 @@ def top_hits(
     source = Results(results)
     tops = [Top(source.family(name, test), n) for name in (source.traits if trait is None else [trait])]
     source.feed(tops)
-    return pd.concat([describe(source, top.family, top.rows) for top in tops], ignore_index=True)
+    rows = source.rows(np.unique(np.concatenate([top.rows for top in tops])), [top.family for top in tops])
+    return pd.concat([describe(rows, top.family, top.rows) for top in tops], ignore_index=True)
 
 
 def summarize(results: xr.Dataset) -> pd.DataFrame:
@@ -89,11 +90,12 @@ def tally_table(results: Results, tallies: Sequence[Tally]) -> pd.DataFrame:
     return pd.DataFrame(columns).set_index(["trait", "test"])
 
 
-def describe(results: Results, family: Family, numbers: np.ndarray) -> pd.DataFrame:
-    """These rows as in `top_hits`."""
-    rows = results.rows(np.sort(numbers), [family])
+def describe(rows: Rows, family: Family, numbers: np.ndarray) -> pd.DataFrame:
+    """Some of `rows`, as in `top_hits`. A store's chunk holds every trait, so traits should share `rows`."""
     table: dict[str, Any] = {"trait": family.trait}
-    table |= {name: rows.column(name, family) for name in _DESCRIBING[results.kind] if name in rows.dataset}
+    table |= {
+        name: rows.column(name, family) for name in _DESCRIBING[rows.results.kind] if name in rows.dataset
+    }
     for term in labels(rows.dataset, "terms") if "beta" in rows.dataset else []:
         if term.partition(":")[0] in _TERMS_OF_TEST.get(family.test, [family.test]):
             table |= {f"{name}_{term}": rows.column(name, family, terms=term) for name in ("beta", "se")}

@@ -150,7 +150,7 @@ def test_users_names_are_drawn_as_they_are():
     assert names(two_step_bins(decided)) == names(manhattan(decided)) == [VARIANT]
     loci = dgxe.clump(decided, genes=study.gene_table, r2=0)
     assert names(manhattan(decided, loci=loci)) == names(manhattan(study.genes)) == [GENE]
-    assert qq(study.genes, "omnibus").get_title("left") == f"{TRAIT}: omnibus test"
+    assert qq(study.genes, "omnibus").get_title("left").startswith(TRAIT)
     manhattan(made_up([1, 2], [r"$\a$", r"$\b$"]))
 
 

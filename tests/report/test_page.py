@@ -121,6 +121,13 @@ def test_other_kinds_of_scan(report):
     assert "in the levene test" in report(variants=scan(study.design(None, TRAIT), screens="levene")).text
     assert "β interaction:diet=_b (SE)" in report(variants=scan(study.design([EXPOSURE, "diet"], TRAIT))).text
     assert "disease" not in report(variants=study.variants.sel(traits=TRAIT)).text
+    gene_scans = [
+        dgxe.scan_genes(
+            study.genotypes.isel(samples=slice(start, None, 2)), study.design(), study.gene_table, **QUIET
+        )
+        for start in (0, 1)
+    ]
+    assert "combined by Fisher's method" in report(genes=dgxe.meta_analyse(gene_scans)).text
     halves = [scan(study.design(), slice(start, None, 2)) for start in (0, 1)]
     page = report(figures=1, variants=dgxe.meta_analyse(halves, **QUIET))
     assert "from 2 studies were combined" in page.text and page.row("study 2", TRAIT)[4] == "750"
