@@ -24,12 +24,12 @@ from dgxe.schema import Screen
 from dgxe.simulate import demo_cohort
 from dgxe.stats.thresholds import Method
 from dgxe.twostep import clump, two_step
-from dgxe.variants import effects_by_stratum, scan_variants
+from dgxe.variants import effects_by_stratum, fit_variant, scan_variants
 
 log = logging.getLogger("dgxe")
 
 _FILES = ("variants.tsv.gz", "hits.tsv", "loci.tsv", "strata.tsv", "genes.tsv", "study.json", "report.html")
-_GENES_DRAWN = 3
+_HITS_DRAWN = 3
 
 
 def run_study(
@@ -80,7 +80,10 @@ def run_study(
         scanned, screen=screen, method=method, genotypes=source, **compute
     )
     loci = clump(variants, source, genes, **compute)
-    strata = effects_by_stratum(source, design, loci, **_taken_by(effects_by_stratum, options))
+    model = _taken_by(effects_by_stratum, options)
+    strata = effects_by_stratum(source, design, loci, **model)
+    top_loci = loci.sort_values("neg_log10_p", ascending=False).head(_HITS_DRAWN)
+    variant_fits = [fit_variant(source, design, locus, **model) for _, locus in top_loci.iterrows()]
     gene_fits = []
     if genes is not None:
         results["genes"] = adjust_pvalues(results["genes"])
@@ -97,7 +100,14 @@ def run_study(
     with write_file(path("study.json"), overwrite) as file:  # so that `dgxe report` repeats these decisions
         decisions = {"two_step": variants.attrs["two_step"], "clump": loci.attrs}
         file.write(json.dumps(decisions, indent=2).encode())
-    write_report(path("report.html"), **results, loci=loci, gene_fits=gene_fits, overwrite=overwrite)
+    write_report(
+        path("report.html"),
+        **results,
+        loci=loci,
+        gene_fits=gene_fits,
+        variant_fits=variant_fits,
+        overwrite=overwrite,
+    )
     log.info("Open %s", redact(path("report.html")))
     return results
 
@@ -143,7 +153,7 @@ def _fit_top_genes(
     omnibus = (
         results[["neg_log10_p", "significant", "gene_id"]].sel(tests="omnibus").to_dataframe().reset_index()
     )
-    top = omnibus[omnibus["significant"]].nlargest(_GENES_DRAWN, "neg_log10_p")
+    top = omnibus[omnibus["significant"]].nlargest(_HITS_DRAWN, "neg_log10_p")
     return [
         fit_gene(genotypes, design, genes, hit.gene_id, trait=hit.traits, **results.attrs["options"])
         for hit in top.itertuples()

@@ -50,12 +50,10 @@ def open_text(path: FilePath) -> Iterator[TextIO]:
 
 def split_fields(line: str, separator: str) -> list[str]:
     """One line's fields, without quotes or padding."""
+    if '"' not in line:
+        return line.split() if separator == " " else [field.strip() for field in line.split(separator)]
     line = " ".join(line.split()) if separator == " " else line
-    if '"' in line:
-        return [
-            field.strip() for field in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        ]
-    return [field.strip() for field in line.split(separator)]
+    return [field.strip() for field in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
 
 
 def numbered_lines(file: TextIO) -> Lines:

@@ -119,6 +119,7 @@ def scan_block(
                         dims = layout.variables[name][0][2:]
                         at = (positions[dim][label] for dim, label in zip(dims, labels, strict=True))
                         results[name][here, trait, *at] = value
+            del block  # or two would be alive during the next read
     results["status"] = np.array(STATUS_NAMES, object)[results["status"].astype(int)]
     results["n"] = results["n"].astype(np.int32)
     return results | {name: column.to_numpy() for name, column in genotypes.labels(rows).items()}

@@ -1,7 +1,10 @@
 """The sample lists that come with genotype files: .fam, .psam and Oxford .sample."""
 
+import io
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -23,9 +26,32 @@ class SampleFile(NamedTuple):
     male: np.ndarray
 
 
+@dataclass(frozen=True)
+class _Text:
+    """Equal if the content is: each chromosome has its own copy of the list, which is slow to parse."""
+
+    content: str
+    file: File = field(compare=False)
+
+    @classmethod
+    def of(cls, file: File) -> "_Text":
+        with open_text(file.url) as text:
+            return cls(text.read(), file)
+
+
 def read_plink_samples(file: File) -> SampleFile:
     """A .psam, or a .fam, which is a .psam with no header."""
-    lines = _lines(file)
+    return _plink_samples(_Text.of(file))
+
+
+def read_oxford_samples(file: File) -> SampleFile:
+    """A line of column names, a line of column types that starts with 0, then one line for each sample."""
+    return _oxford_samples(_Text.of(file))
+
+
+@lru_cache(maxsize=1)
+def _plink_samples(text: _Text) -> SampleFile:
+    file, lines = text.file, _lines(text)
     header = None
     while lines and lines[0][1][0].startswith("#"):
         fields = lines.pop(0)[1]
@@ -36,9 +62,9 @@ def read_plink_samples(file: File) -> SampleFile:
     return _table(file, lines, header or _FAM_COLUMNS)
 
 
-def read_oxford_samples(file: File) -> SampleFile:
-    """A line of column names, a line of column types that starts with 0, then one line for each sample."""
-    lines = _lines(file)
+@lru_cache(maxsize=1)
+def _oxford_samples(text: _Text) -> SampleFile:
+    file, lines = text.file, _lines(text)
     if len(lines) < 2 or lines[1][1][0] != "0":
         raise DgxeError(
             f"{file} is not an Oxford .sample file. It must start with two header lines, "
@@ -53,10 +79,9 @@ def text_array(values: Iterable[str]) -> np.ndarray:
     return np.array(list(values), object)
 
 
-def _lines(file: File) -> list[Line]:
+def _lines(text: _Text) -> list[Line]:
     """PLINK splits at any white space, but a file with tabs throughout may have a space in an ID."""
-    with open_text(file.url) as text:
-        lines = list(numbered_lines(text))
+    lines = list(numbered_lines(io.StringIO(text.content)))
     n_tabs = {line.count("\t") for _, line in lines}
     tabbed = len(n_tabs) == 1 and len(lines[0][1].split()) == n_tabs.pop() + 1
     return [(number, split_fields(line, "\t" if tabbed else " ")) for number, line in lines]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from dask.local import get_sync
 
 from dgxe.errors import DgxeError
 from dgxe.io.genotypes.source import digest
@@ -69,7 +70,7 @@ def _computed(array: Any) -> np.ndarray:
     """In the calling thread, which is itself a task. Only a persisted array needs its cluster."""
     distributed = sys.modules.get("distributed")
     if distributed is None or not distributed.futures_of(array):
-        return array.compute(scheduler="synchronous")
+        return array.compute(scheduler=get_sync)
     try:
         distributed.get_worker()
     except ValueError:

@@ -38,7 +38,9 @@ class _Layout:
         try:
             table = self._read(text.translate(_PLAIN_SEPARATORS))
         except pa.ArrowInvalid:  # aligned columns, or trailing ones that not all lines have
-            lines = (line.split()[: len(self.columns)] for line in text.splitlines())
+            # A .bim has no optional columns: one more is a space inside a name, which shifts the rest.
+            width = len(self.columns) if self.multiallelic else None
+            lines = (line.split()[:width] for line in text.splitlines())
             table = self._read(b"\n".join(map(b"\t".join, lines)) + b"\n")
         table = table.rename_columns(list(_NAMES.values()))
         if not self.multiallelic:

@@ -4,7 +4,6 @@ import numpy as np
 from numcodecs import blosc
 
 from dgxe.io.genotypes.as_dataset import Union, call_variables, chunk_rows
-from dgxe.io.genotypes.bit_planes import call_chunks, has_planes
 from dgxe.io.genotypes.genotypes import Genotypes
 from dgxe.io.genotypes.packed_copy import piece_file, signature_block_size
 from dgxe.io.zarr_format import Array
@@ -51,11 +50,8 @@ class StoreWriter:
 
     def _call_files(self, chunk: int, rows: np.ndarray) -> dict[str, bytes]:
         block = _padded(self._union.read(rows), self.call_rows)
-        if has_planes(block):
-            files = {f"{name}/{chunk}.0.0": content for name, content in call_chunks(block).items()}
-        else:
-            arrays = call_variables(block)
-            files = {f"{name}/{chunk}{'.0' * (array.ndim - 1)}": _compressed(array) for name, array in arrays}
+        arrays = call_variables(block)
+        files = {f"{name}/{chunk}{'.0' * (array.ndim - 1)}": _compressed(array) for name, array in arrays}
         if block.packed:
             files |= piece_file(
                 chunk, block, files[f"call_genotype/{chunk}.0.0"], sum(map(len, files.values()))
@@ -73,7 +69,10 @@ def _padded(block: Block, n_rows: int) -> Block:
 
 def _compressed(values: np.ndarray) -> bytes:
     """A Blosc frame states its own settings, so they need not be those of the array's metadata."""
-    shuffle = blosc.BITSHUFFLE if values.itemsize == 1 else blosc.NOSHUFFLE
+    if values.dtype == bool and np.count_nonzero(values) < 0.015 * values.size:
+        codec, shuffle = b"lz4", blosc.NOSHUFFLE  # three times as fast, and small enough for so few
+    else:
+        codec, shuffle = b"zstd", blosc.BITSHUFFLE if values.itemsize == 1 else blosc.NOSHUFFLE
     return blosc.compress(
-        np.ascontiguousarray(values), b"zstd", 1, shuffle, signature_block_size(values.nbytes)
+        np.ascontiguousarray(values), codec, 1, shuffle, signature_block_size(values.nbytes)
     )

@@ -161,3 +161,11 @@ def test_absent_files_are_named(bed):
         as_genotypes(bed)
     with pytest.raises(DgxeError, match="does not exist"):
         as_genotypes(bed.with_name("other.bed"))
+
+
+def test_a_space_in_a_variant_id_is_refused(tmp_path):
+    bed = write_bed(tmp_path / "spaced", draw_calls(np.random.default_rng(0), 3, 8))
+    bim = bed.with_suffix(".bim")
+    bim.write_text(bim.read_text().replace("rs1", "rs 1"))
+    with pytest.raises(DgxeError, match="line 2"):
+        as_genotypes(bed)
