@@ -12,6 +12,7 @@ import matplotlib
 import pytest
 from click.testing import CliRunner
 
+import dgxe
 from dgxe.cli.main import main
 
 ROOT = Path(__file__).parents[1]
@@ -72,3 +73,8 @@ def test_each_command_has_an_example_and_each_flag_is_in_the_manual(path, comman
     manual = "".join(page.read_text() for page in PAGES)
     flags = [flag for option in command.params for flag in option.opts if flag.startswith("--")]
     assert [flag for flag in flags if not re.search(rf"{flag}(?![\w-])", manual)] == []
+
+
+def test_each_public_name_is_in_the_api_reference():
+    reference = (ROOT / "docs" / "api.md").read_text()
+    assert [public for public in dgxe.__all__ if not re.search(rf"`(dgxe\.)?{public}\b", reference)] == []
