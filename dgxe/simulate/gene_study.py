@@ -2,8 +2,8 @@
 
     y = beta_0(U) + effect * sum over k of beta_k(U) W_k + error
 
-People are resampled from a population. The paper's curves were fitted to a cohort that is not public,
-so these are our own, in units of the trait's residual SD.
+People are resampled from a population with their exposures, so its chance correlations between genotype
+and exposure persist. The paper's curves were fitted to a cohort that is not public, so these are our own.
 """
 
 from collections.abc import Sequence
@@ -83,9 +83,11 @@ def gene_study(
             "Give 1 replicate or more, an alpha between 0 and 1, a seed of 0 or more, "
             f"and 3 to {_VARIANTS_SEARCHED:,} variants."
         )
-    dosages = _population(genotypes, regions, n_variants, np.random.default_rng(seed))
+    rng = np.random.default_rng(seed)
+    dosages = _population(genotypes, regions, n_variants, rng)
+    exposure, scores = rng.standard_normal(dosages.shape[1]), component_scores(dosages, "sparse")
     settings = list(product(map(float, variances), map(float, effects)))
-    study = Shared(_Study(dosages, component_scores(dosages, "sparse"), settings, shape, inference, alpha))
+    study = Shared(_Study(dosages, exposure, scores, settings, shape, inference, alpha))
     batches = tiles(replicates, _TASK_REPLICATES)
     arguments = [
         (study, n, batch.stop - batch.start, (seed, n, batch.start)) for n in samples for batch in batches
@@ -130,6 +132,7 @@ class _Study:
     """`scores` are the population's sparse components, through which the gene acts."""
 
     dosages: np.ndarray
+    exposure: np.ndarray
     scores: np.ndarray
     settings: list[tuple[float, float]]
     shape: str
@@ -143,7 +146,8 @@ class _Study:
 
     def _replicate(self, rng: np.random.Generator, n: int) -> np.ndarray:
         """All settings share the people and the errors, which sharpens the comparisons between them."""
-        people, exposure = rng.integers(self.dosages.shape[1], size=n), rng.standard_normal(n)
+        people = rng.integers(len(self.exposure), size=n)
+        exposure = self.exposure[people]
         baseline, gene = self._means(mid_ranks(exposure), people)
         errors = rng.standard_normal(n)
         traits = tuple(
