@@ -85,7 +85,7 @@ def gene_study(
         )
     rng = np.random.default_rng(seed)
     dosages = _population(genotypes, regions, n_variants, rng)
-    exposure, scores = rng.standard_normal(dosages.shape[1]), component_scores(dosages, "sparse")
+    exposure, scores = rng.standard_normal(len(dosages.T)), component_scores(dosages, "sparse")
     settings = list(product(map(float, variances), map(float, effects)))
     study = Shared(_Study(dosages, exposure, scores, settings, shape, inference, alpha))
     batches = tiles(replicates, _TASK_REPLICATES)
