@@ -11,7 +11,7 @@ _TEN_TRAITS = ["y", *(f"y{number}" for number in range(1, 10))]
 
 @dataclass(frozen=True)
 class Feature:
-    """`source` is a file in the benchmark's folder; `reference` is the one that PLINK 2 scans for comparison."""
+    """`source` is a file in the benchmark's folder; PLINK 2 scans `reference` for comparison."""
 
     command: str
     source: str

@@ -37,10 +37,12 @@ def write_input(kind: str, n_samples: int, n_variants: int, seed: int) -> None:
         _write_genes(folder, n_samples, n_variants, np.random.default_rng(seed))
     elif kind == "dosages":
         _plink2(
-            f"--dummy {n_samples} {n_variants // DOSAGE_SHARE} acgt dosage-freq=0.1 --seed {seed % 2**31} --out {stem}"
+            f"--dummy {n_samples} {n_variants // DOSAGE_SHARE} acgt dosage-freq=0.1 "
+            f"--seed {seed % 2**31} --out {stem}"
         )
         _plink2(
-            f"--pgen {stem}.pgen --pvar {stem}.pvar --fam {stem}.fam --export bgen-1.2 bits=8 ref-first --out {stem}"
+            f"--pgen {stem}.pgen --pvar {stem}.pvar --fam {stem}.fam "
+            f"--export bgen-1.2 bits=8 ref-first --out {stem}"
         )
     elif kind == "calls":
         write_cohort(folder, n_samples, n_variants // BCF_SHARE, seed)
@@ -50,7 +52,7 @@ def write_input(kind: str, n_samples: int, n_variants: int, seed: int) -> None:
 
 
 def _write_genes(folder: Path, n_samples: int, n_variants: int, rng: np.random.Generator) -> None:
-    """Genes of common variants in LD. Simulating LD is slow, so twenty genes recur with the people rotated."""
+    """Genes of common variants in LD. That is slow to simulate, so twenty recur, with the people rotated."""
     blocks = linked_blocks(rng, 20 * GENE_VARIANTS, n_samples, min_maf=0.06)
     packed = np.concatenate([Block.from_calls(calls).values for calls in blocks])
     with open(folder / "cohort.bed", "wb") as bed:
@@ -69,7 +71,7 @@ def _plink2(arguments: str) -> None:
 
 
 def time_call(name: str, threads: int) -> None:
-    """Print the call's seconds, as in a notebook whose imports are done, and a scan's equivalent BLAS operations."""
+    """Print the call's seconds, with imports done as in a notebook, and a scan's operations if by BLAS."""
     feature, operations = FEATURES[name], 0
     for public in dgxe.__all__:
         getattr(dgxe, public)

@@ -71,7 +71,7 @@ def provenance(
     options: dict[str, Any],
     *other_inputs: str,
 ) -> dict[str, Any]:
-    """A result's attributes. `cohorts` pairs each with its null columns' names; `other_inputs` are fingerprints."""
+    """A result's attributes. Each cohort comes with its null columns' names; `other_inputs` are digests."""
     inputs = json.dumps(
         [kind, genotypes.fingerprint(), design.fingerprint(), options, other_inputs], sort_keys=True
     )
@@ -119,7 +119,7 @@ def report_plan(
         "bytes_per_task": int(task_bytes),
     }
     log.info(
-        f"Dry run: {n_rows:,} {attrs['kind']} in {n_tasks:,} tasks on {plan['n_threads']} threads, with about "
-        f"{task_bytes / 1e6:,.0f} MB of memory for a task and its null model. Nothing was computed or written."
+        f"Dry run: {n_rows:,} {attrs['kind']} in {n_tasks:,} tasks on {plan['n_threads']} threads, "
+        f"with about {task_bytes / 1e6:,.0f} MB for a task and its null model. Nothing was written."
     )
     return xr.Dataset(attrs=attrs | {"plan": plan})

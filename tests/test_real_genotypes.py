@@ -45,8 +45,9 @@ def test_a_study_equals_plink2(tmp_path, shared_data, monkeypatch):
         ),
     )
     subprocess.run(
-        f"plink2 --bfile EUR_subset --pheno {pheno} --pheno-name PHENO --covar {pheno} --covar-name QCOV1 QCOV2 "
-        "--glm interaction omit-ref --parameters 1-3,5 --tests 1,4 --chr 21,22 --out plink".split(),
+        f"plink2 --bfile EUR_subset --pheno {pheno} --pheno-name PHENO --covar {pheno} "
+        "--covar-name QCOV1 QCOV2 --glm interaction omit-ref --parameters 1-3,5 --tests 1,4 "
+        "--chr 21,22 --out plink".split(),
         check=True,
         capture_output=True,
     )
@@ -63,6 +64,6 @@ def test_a_study_equals_plink2(tmp_path, shared_data, monkeypatch):
     np.testing.assert_allclose(ours.beta_interaction, interaction.BETA, rtol=1e-4, atol=1e-6)
     np.testing.assert_allclose(ours.se_interaction, interaction.SE, rtol=1e-4)
     np.testing.assert_allclose(ours.p_interaction, interaction.P, rtol=1e-4)
-    # PLINK 2.00a3.5 gives this F statistic n residual degrees of freedom, not n - 5, so its p is a little off.
+    # PLINK 2.00a3.5 gives this F statistic n residual df, not n - 5, so its p is a little off.
     np.testing.assert_allclose(ours.statistic_joint, joint.T_OR_F_STAT, rtol=1e-4)
     assert (pd.read_table("study/genes.tsv").status == "ok").sum() > 50

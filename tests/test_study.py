@@ -82,7 +82,9 @@ def test_a_mistake_gets_status_2_and_its_cause(demo, tmp_path, more, cause):
 
 
 def test_help_imports_no_heavy_library():
-    check = "from dgxe.cli.main import main; import sys; main(['--help'], standalone_mode=False); print(*sys.modules)"
+    check = (
+        "import sys, dgxe.cli.main as cli; cli.main(['--help'], standalone_mode=False); print(*sys.modules)"
+    )
     modules = subprocess.run(
         [sys.executable, "-c", check], check=True, capture_output=True, text=True
     ).stdout.split()

@@ -98,7 +98,8 @@ def locate_genes(table: pd.DataFrame, genotypes: Genotypes, flank: int) -> list[
 
 def check_coverage(table: pd.DataFrame, genes: list[Gene], genotypes: Genotypes, selected: bool) -> None:
     """Refuse if no gene holds a variant, and warn if few do. `selected`: the user chose some variants."""
-    ours = [str(name) for name in genotypes.loci()[0]]
+    contigs, contig_index, _ = genotypes.loci()
+    ours = [str(contigs[at]) for at in np.flatnonzero(np.bincount(contig_index))]
     theirs = gene_labels(table)["chromosome"]
     n_candidates = theirs.map(canonical_contig).isin({canonical_contig(name) for name in ours}).sum()
     n_found = sum(gene.n_rows > 0 for gene in genes)

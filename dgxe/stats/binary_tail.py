@@ -1,4 +1,4 @@
-"""A second look at a binary trait's promising variants: saddlepoint p-values, and Firth's estimates for hits."""
+"""A binary trait's promising variants: saddlepoint p-values, and Firth's estimates for hits."""
 
 import numpy as np
 from scipy.special import logit

@@ -69,7 +69,7 @@ class Block:
     def centred(
         self, means: np.ndarray, people: slice | None = None, dtype: DTypeLike = np.float64
     ) -> np.ndarray:
-        """Dosages minus each variant's mean, and zero where missing. `people` starts at a multiple of four."""
+        """Dosages less each variant's mean, and zero where missing. `people` starts at a multiple of 4."""
         start, stop, _ = (people or slice(None)).indices(self.n_samples)
         centred = np.empty((len(self), stop - start), dtype)
         (_centre_calls if self.packed else _centre_dosages)(self.values, means.astype(dtype), start, centred)

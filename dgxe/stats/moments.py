@@ -95,8 +95,9 @@ class TermModel:
         moments = Moments(a, sums.linear[:, self._score].copy(), information, meat)
 
         estimable = ~doubtful
-        for batch in tiles(np.count_nonzero(doubtful), EXPLICIT_BATCH):
-            rows = np.flatnonzero(doubtful)[batch]
+        redone = np.flatnonzero(doubtful)
+        for batch in tiles(len(redone), EXPLICIT_BATCH):
+            rows = redone[batch]
             self._redo_in_float64(moments, rows, variants.take(rows))
             explained = np.square(a[rows]).sum(axis=2)
             estimable[rows] = (

@@ -41,4 +41,4 @@ def saddlepoint_neg_log10_p(columns: np.ndarray, probabilities: np.ndarray, scor
         min(log_ndtr(-np.sqrt(adjusted(saddle, target))), -saddle.deviance / 2)
         for saddle, target in [(observed, score), (opposite, -score)]
     ]
-    return float(-np.logaddexp(*log_tails) / LN10)
+    return float(-np.logaddexp.reduce(log_tails) / LN10)

@@ -76,10 +76,11 @@ class Product:
     def sums(self, block: Block, counts: AlleleCounts, wanted: np.ndarray) -> Sums:
         """Sums for the variants of a boolean mask; the others cost nothing."""
         kept = counts.take(wanted)
-        if block.packed:
-            of_h, sign, mean = self._of_calls(block, counts, wanted)
-        else:
-            of_h, sign, mean = self._of_dosages(block, kept.mean, wanted), 1.0, 0.0
+        of_h, sign, mean = (
+            self._of_calls(block, counts, wanted)
+            if block.packed
+            else (self._of_dosages(block, kept.mean, wanted), 1.0, 0.0)
+        )
         # With h = sign * x + mean, and a basis whose columns each sum to zero.
         linear = of_h[:, : self._split] @ self._linear.loadings
         squared = of_h[:, self._split : self.n_columns] @ self._squared.loadings

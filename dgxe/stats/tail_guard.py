@@ -110,9 +110,9 @@ def _add_products(
         columns = z[variant]
         for i in range(len(r)):
             r[i] = residuals[i]
-        for a in np.flatnonzero(effects[variant]):
+        for standing in np.flatnonzero(effects[variant]):
             for i in range(len(r)):
-                r[i] -= effects[variant, a] * columns[a, i]
+                r[i] -= effects[variant, standing] * columns[standing, i]
         for i in range(len(r)):
             r2[i] = r[i] ** 2 * inflation[i]
         for a in range(len(terms)):
@@ -128,7 +128,7 @@ def _add_products(
 
 
 def _contrast(gram: np.ndarray, hypothesis: Hypothesis) -> np.ndarray:
-    """(m, terms, tested): the combinations of terms that are the tested ones less their fit on the nuisance."""
+    """(m, terms, tested): each tested term less its regression on the nuisance terms."""
     tested, nuisance = hypothesis
     contrast = np.zeros((*gram.shape[:2], len(tested)))
     contrast[:, tested] = np.eye(len(tested))

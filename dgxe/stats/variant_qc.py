@@ -52,7 +52,7 @@ class AlleleCounts:
 
 
 def count_alleles(block: Block, analysed: np.ndarray) -> AlleleCounts:
-    """Count among the samples of a boolean mask. A haploid call is one allele, though its dosage is 0 or 2."""
+    """Count among the samples of a boolean mask. A haploid call, of dosage 0 or 2, is one allele."""
     everyone = _tally(block, analysed)
     haploid = np.zeros_like(everyone)
     for part in block.haploid:
@@ -73,7 +73,7 @@ def count_alleles(block: Block, analysed: np.ndarray) -> AlleleCounts:
 
 @dataclass(frozen=True)
 class Filters:
-    """The least `maf`, `mac`, Hardy-Weinberg p and imputation quality, and the most missing calls (`geno`)."""
+    """The least MAF, MAC, Hardy-Weinberg p and imputation quality, and the most missing calls (`geno`)."""
 
     maf: float = 0.0
     mac: float = 0.0

@@ -24,7 +24,7 @@ class Hypothesis(NamedTuple):
 
 @dataclass(frozen=True)
 class Fit:
-    """For m variants: `beta` (m, t) and `covariance` (m, t, t) in the order of `Hypothesis.terms`, and the test."""
+    """`beta` (m, t) and `covariance` (m, t, t) in the order of `Hypothesis.terms`, and the test."""
 
     beta: np.ndarray
     covariance: np.ndarray

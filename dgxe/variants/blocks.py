@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -103,7 +104,7 @@ def scan_block(
 ) -> dict[str, np.ndarray]:
     """One task: the results for some rows."""
     positions = {dim: {label: i for i, label in enumerate(labels)} for dim, labels in layout.coords.items()}
-    results = {
+    results: dict[str, Any] = {
         name: np.full((rows.stop - rows.start, *(len(positions[dim]) for dim in dims[1:])), np.nan)
         for name, (dims, _) in layout.variables.items()
         if name not in VARIANT_LABELS

@@ -52,9 +52,9 @@ def scan_variants(
     design
         From `make_design`. With no exposure, only the marginal test and the screens are made.
     inference
-        "robust": sandwich tests with a guarded tail. "sandwich": GEM's. "classic": least squares, as PLINK 2.
+        "robust": sandwich tests with a guarded tail. "sandwich": as GEM. "classic": as PLINK 2.
     adjust
-        "full": the null model also holds a spline of the exposure, and covariate x exposure. "linear": it does not.
+        "full" adds a spline of the exposure and covariate x exposure to the "linear" null model.
     screens, levene
         Variance tests to add, "levene" and "quail"; and Levene's form: "deviation", "mean" or "median".
     nonlinear

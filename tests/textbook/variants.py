@@ -14,7 +14,7 @@ def residualise(values, on):
 
 
 def fit(y, null, g, tested, nuisance, inference, inflation=1):
-    """Test g * tested (n, k), given g * nuisance. Returns estimates (nuisance first), their covariance and p."""
+    """Test g * tested (n, k), given g * nuisance: the estimates (nuisance first), their covariance and p."""
     df = tested.shape[1]
     products = g[:, None] * np.hstack([nuisance, tested])
     last = slice(-products.shape[1], None)

@@ -225,7 +225,7 @@ def test_nonlinear_finds_a_bend_that_the_linear_test_misses(study, inference):
             ("spline", [line, curves], [one]),
         ]:
             p = textbook.fit(
-                table.bmi.to_numpy(), null, g, np.hstack(tested), np.hstack(nuisance), inference
+                table.bmi.to_numpy(), null, g, np.hstack(tested), np.hstack(nuisance), inference, inflation
             )[2]
             assert 10 ** -results.neg_log10_p.sel(tests=test)[row].item() == pytest.approx(p, rel=1e-4, abs=0)
 
