@@ -57,9 +57,8 @@ def time_pass(folder: Path) -> None:
             without, both = np.min(
                 [[seconds(kernel.test, block) for kernel in kernels] for _ in range(5)], axis=0
             )
-            print(
-                f"Pass, {'rare' if rare else 'common'} variants, {adjust}: screens add {both / without - 1:.0%}"
-            )
+            kind = "rare" if rare else "common"
+            print(f"Pass, {kind} variants, {adjust}: screens add {both / without - 1:.0%}")
 
 
 def time_two_step(folder: Path, n_variants: int = 20_000_000) -> None:
