@@ -11,7 +11,8 @@ their g^2-weighted regression on the nuisance terms:
     sandwich  Vs = sum d d' r^2
     pooled    Vp = max(1, kappa) mean(g^2) sum e e' r^2,   kappa = sum g^2 r^2 / (sum g^2 mean r^2)
 
-For several tested terms the larger is taken in each direction that diagonalises both.
+For several tested terms the larger is taken in each direction that diagonalises both. When the dosage
+itself is tested, kappa is first raised by as much as the score's sign shows it to be too low.
 """
 
 import numpy as np
@@ -54,10 +55,25 @@ def _guarded_covariance(
     e = _contrast(by_dosage, hypothesis)
     n, sum_g2, sum_r2 = len(model.terms), moments.information[:, :1, :1], by_residual[:, :1, :1]
     kappa = meat[:, :1, :1] / (sum_g2 * sum_r2 / n)
+    if not hypothesis.nuisance:
+        kappa *= 1 + _shortfall(model.null.residuals, moments, variants.means)[:, None, None]
     sandwich = d.mT @ meat @ d
     pooled = np.maximum(1, kappa) * sum_g2 / n * (e.mT @ by_residual @ e)
     bread = np.linalg.inv(d.mT @ moments.information @ d)
     return bread @ larger_covariance(sandwich, pooled) @ bread
+
+
+def _shortfall(residuals: np.ndarray, moments: Moments, means: np.ndarray) -> np.ndarray:
+    """The share by which sum g^2 r^2 is expected to be too low, given the score sum g r.
+
+    The one's regression on the other has the slope sum g^3 r^3 / sum g^2 r^2. In Hardy-Weinberg
+    proportions, sum g^3 = (1 - mean dosage) sum g^2.
+    """
+    assert moments.meat is not None
+    squares = residuals * residuals
+    skewness = squares @ residuals / len(residuals) / squares.mean() ** 1.5
+    z = moments.score[:, 0] / np.sqrt(moments.meat[:, 0, 0])
+    return np.maximum(0, -z * skewness * (1 - means) / np.sqrt(moments.information[:, 0, 0]))
 
 
 def larger_covariance(first: np.ndarray, second: np.ndarray) -> np.ndarray:

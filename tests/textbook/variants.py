@@ -37,11 +37,14 @@ def fit(y, null, g, tested, nuisance, inference, inflation=1):
 def guarded(y, null, g, tested, nuisance, inflation):
     standing = np.hstack([null, g[:, None] * nuisance])
     g_tilde, d, r = residualise(g, null), residualise(g[:, None] * tested, standing), residualise(y, standing)
-    score, r = d.T @ r, r * np.sqrt(inflation)
+    score, skewness, r = d.T @ r, stats.skew(r), r * np.sqrt(inflation)
     weight = np.abs(g_tilde)[:, None]
     e = tested - nuisance @ np.linalg.lstsq(weight * nuisance, weight * tested, rcond=None)[0]
     kappa = np.sum(g_tilde**2 * r**2) / (np.sum(g_tilde**2) * np.mean(r**2))
     sandwich = (d.T * r**2) @ d
+    if not nuisance.size:
+        slope = (1 - g.mean()) * skewness * np.sqrt(sandwich[0, 0] / np.sum(g_tilde**2))
+        kappa *= max(1, 1 - slope * score[0] / sandwich[0, 0])
     pooled = max(1, kappa) * np.mean(g_tilde**2) * (e.T * r**2) @ e
     ratios, directions = linalg.eigh(sandwich, pooled)
     precision = directions @ np.diag(1 / np.maximum(ratios, 1)) @ directions.T
