@@ -89,11 +89,9 @@ def time_feature(name: str, feature: Feature, options: argparse.Namespace, blas_
         return [*cells, "", "", ""]
     job = Path(feature.reference).resolve(), feature.traits[0], options.threads
     plink2 = plink2_seconds(*job)
-    gem = (
-        f"{gem_seconds(options.gem, *job) / run.seconds:.1f}"
-        if options.gem and job[0].suffix != ".bcf"
-        else ""
-    )
+    # GEM cannot read PLINK's 1/2 coding of cases.
+    with_gem = options.gem and feature.traits == ["y"] and job[0].parent.name in ("common", "dosages")
+    gem = f"{gem_seconds(options.gem, *job) / run.seconds:.1f}" if with_gem else ""
     return [*cells, f"{plink2:.1f}", f"{plink2 / run.seconds:.1f}", gem]
 
 
