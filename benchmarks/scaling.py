@@ -186,7 +186,7 @@ def prepare_scans(folder: Path, samples: int, variants: int, genes: int, copies:
 
 
 def write_uncalled_store(store: Path, samples: int, variants: int) -> None:
-    """A VCF Zarr store with every label and no chunk of calls, which planning never reads."""
+    """A VCF Zarr store with every label but only the first chunk of calls, which planning never reads."""
     rows, text = min(variants, 10_000), np.dtype(object)
     labels = {
         "sample_id": (("samples",), samples, np.array([f"s{i}" for i in range(samples)], text)),
@@ -200,6 +200,7 @@ def write_uncalled_store(store: Path, samples: int, variants: int) -> None:
         "call_genotype", ("variants", "samples", "ploidy"), (variants, samples, 2), np.dtype("i1"), 250
     )
     files = calls.metadata_files() | {".zgroup": b'{"zarr_format": 2}'}
+    files |= calls.chunk_file(0, np.zeros((1, samples, 2), np.int8))
     files["call_genotype/.zarray"] = json.dumps(
         json.loads(files["call_genotype/.zarray"]) | {"fill_value": -1}
     ).encode()
