@@ -47,7 +47,7 @@ def test_a_study_equals_plink2(tmp_path, shared_data, monkeypatch):
     subprocess.run(
         f"plink2 --bfile EUR_subset --pheno {pheno} --pheno-name PHENO --covar {pheno} "
         "--covar-name QCOV1 QCOV2 --glm interaction omit-ref --parameters 1-3,5 --tests 1,4 "
-        "--chr 21,22 --out plink".split(),
+        "--chr 21,22 --threads 1 --out plink".split(),  # on some BLAS builds its threads race
         check=True,
         capture_output=True,
     )
