@@ -34,6 +34,7 @@ class Array:
     dtype: np.dtype
     chunk_rows: int
     attrs: dict[str, Any] = field(default_factory=dict)
+    filters: list[dict[str, Any]] | None = None  # for an array whose writer encodes the chunks itself
 
     @property
     def chunks(self) -> tuple[int, ...]:
@@ -48,7 +49,7 @@ class Array:
             "dtype": self.dtype.str,
             "order": "C",
             "compressor": _COMPRESSOR.get_config(),
-            "filters": [VLenUTF8().get_config()] if self.dtype == object else None,
+            "filters": [VLenUTF8().get_config()] if self.dtype == object else self.filters,
             # xarray reads any other fill value as "missing", and would turn each 0 into NaN.
             "fill_value": "NaN" if self.dtype.kind == "f" else None,
         }
