@@ -5,8 +5,20 @@ import subprocess
 
 import numpy as np
 import pytest
+from bgen import BgenWriter
 
 from dgxe.io.genotypes import as_genotypes
+
+EXPORTS = {
+    "pgen": ["--make-pgen"],
+    "zst.pgen": ["--make-pgen", "vzs"],
+    "1.bgen": ["--export", "bgen-1.1", "ref-first"],
+    "2.bgen": ["--export", "bgen-1.2", "ref-first", "bits=8"],
+    "3.bgen": ["--export", "bgen-1.3", "ref-first"],
+    "vcf": ["--export", "vcf", "id-paste=iid", "vcf-dosage=DS"],
+    "vcf.gz": ["--export", "vcf", "bgz", "id-paste=iid", "vcf-dosage=DS"],
+    "bcf": ["--export", "bcf", "id-paste=iid", "vcf-dosage=DS"],
+}
 
 
 def sample_ids(n):
@@ -44,11 +56,35 @@ def write_vcf(path, records, ids, fields="GT"):
     return path
 
 
+def write_bgen(path, probabilities, alleles="AG", ids=True, compression="zlib", contigs=None, **encoding):
+    n = probabilities.shape[1]
+    with BgenWriter(path, n, samples=sample_ids(n) if ids else [], compression=compression) as writer:
+        for i, variant in enumerate(probabilities):
+            writer.add_variant(
+                f"v{i}",
+                f"rs{i}",
+                contigs[i] if contigs else "01",
+                1000 * (i + 1),
+                [*alleles],
+                variant,
+                **encoding,
+            )
+    return path
+
+
 def run_program(name, *arguments):
     if shutil.which(name) is None:
         pytest.skip(f"{name} is not installed")
     small = ["--threads", "1", "--memory", "640"] if name == "plink2" else []
     subprocess.run([name, *map(str, arguments), *small], check=True, capture_output=True)
+
+
+def export(bed_or_pgen, kind):
+    path = bed_or_pgen.with_name(f"exported.{kind}")
+    prefix = str(path).removesuffix(".gz").rpartition(".")[0]
+    flag = "--bfile" if bed_or_pgen.suffix == ".bed" else "--pfile"
+    run_program("plink2", flag, bed_or_pgen.with_suffix(""), *EXPORTS[kind], "--out", prefix)
+    return path
 
 
 def read_all(source, **options):

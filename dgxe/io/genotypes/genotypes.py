@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 
 from dgxe.errors import DgxeError
 from dgxe.io.genotypes.rows import Index, as_array, ascending, batches, by_piece, compact, compose, runs
-from dgxe.io.genotypes.selection import as_list, chosen_rows
+from dgxe.io.genotypes.selection import Chromosomes, Extract, Places, Regions, chosen_rows
 from dgxe.io.genotypes.source import Label, Part, Samples, Source, digest, stack_blocks
 from dgxe.io.zarr_format import storable
 from dgxe.stats.blocks import Block
@@ -25,6 +26,7 @@ class Genotypes:
         self._sources = tuple(sources)
         self._starts = np.cumsum([0, *(source.parts[-1].stop for source in sources)])
         self._rows: Index = range(self._starts[-1])
+        self._within = Places()
         self.contigs = list(dict.fromkeys(name for source in sources for name in source.contigs))
         code_of = {name: code for code, name in enumerate(self.contigs)}
         self._contig_codes = [np.array([code_of[name] for name in s.contigs], np.int32) for s in sources]
@@ -87,21 +89,17 @@ class Genotypes:
         return self.contigs, contig, position
 
     def select(
-        self,
-        *,
-        extract: str | os.PathLike | Iterable[str] | None = None,
-        chromosomes: str | int | Iterable[str | int] | None = None,
-        regions: str | Iterable[str] | None = None,
+        self, *, extract: Extract = None, chromosomes: Chromosomes = None, regions: Regions = None
     ) -> Self:
         """The rows that meet every condition given. `extract` is variant IDs or a file of them."""
-        if extract is None and chromosomes is None and regions is None:
+        places = Places.of(chromosomes, regions)
+        if extract is None and (not places or places == self._within):
             return self
-        chromosomes, regions = as_list(chromosomes), as_list(regions)
-        rows = chosen_rows(self.label, self.n_variants, self.contigs, extract, chromosomes, regions)
-        selected = self.take(rows)
+        selected = self.take(chosen_rows(self.label, self.n_variants, self.contigs, extract, places))
+        selected._within = places or self._within
         if self.source is not None:
             listed = extract if extract is None or isinstance(extract, str | os.PathLike) else "a list of IDs"
-            selection = {"extract": listed, "chromosomes": chromosomes, "regions": regions}
+            selection = {"extract": listed} | asdict(selected._within)
             selected.source = self.source | {"selection": storable(selection)}
         return selected
 

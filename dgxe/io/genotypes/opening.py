@@ -12,6 +12,7 @@ import xarray as xr
 from dgxe.errors import DgxeError
 from dgxe.io.genotypes.files import File
 from dgxe.io.genotypes.genotypes import Genotypes
+from dgxe.io.genotypes.selection import Chromosomes, Extract, Places, Regions
 from dgxe.io.genotypes.source import Source
 from dgxe.io.genotypes.store import Store
 from dgxe.io.storage import Folder, locate, with_retries
@@ -33,6 +34,9 @@ def open_genotypes(
     sample: Path | Sequence[Path] | None = None,
     bgen_alleles: AlleleOrder = "ref-first",
     field: Field | None = None,
+    extract: Extract = None,
+    chromosomes: Chromosomes = None,
+    regions: Regions = None,
 ) -> xr.Dataset:
     """Open genotypes as a lazy sgkit Dataset, which may be subset, reordered or edited before a scan.
 
@@ -40,18 +44,19 @@ def open_genotypes(
     sample: the .sample file of the BGEN files, or one for each. By default it lies beside the .bgen.
     bgen_alleles: with "ref-first" a BGEN's second allele is the effect allele, and with "ref-last" its first.
     field: "GT" for hard calls or "DS" for dosages. By default, dosages wherever there are any.
+    extract, chromosomes, regions: only these variants, as in a scan. An indexed VCF is then read in part.
     """
     from dgxe.io.genotypes.as_dataset import as_dataset
 
-    if isinstance(source, dict):
-        source = as_genotypes(source)
-    if not isinstance(source, Genotypes):
+    selection: dict[str, Any] = {"extract": extract, "chromosomes": chromosomes, "regions": regions}
+    if not isinstance(source, dict | Genotypes) and all(value is None for value in selection.values()):
         found = _find_all(source)
         if len(found) == 1 and not isinstance(found[0], File):
             _sample_files(found, sample)
             return _lazy_dataset(found[0], field)
-        source = _open_all(found, sample, bgen_alleles, field)
-    return as_dataset(source)
+    return as_dataset(
+        as_genotypes(source, sample=sample, bgen_alleles=bgen_alleles, field=field, **selection)
+    )
 
 
 def as_genotypes(
@@ -60,15 +65,20 @@ def as_genotypes(
     sample: Path | Sequence[Path] | None = None,
     bgen_alleles: AlleleOrder = "ref-first",
     field: Field | None = None,
+    extract: Extract = None,
+    chromosomes: Chromosomes = None,
+    regions: Regions = None,
 ) -> Genotypes:
     """What the analyses read, from a Dataset or from anything that `open_genotypes` takes."""
-    if isinstance(source, Genotypes):
-        return source
-    if isinstance(source, dict):  # a `Genotypes.source`, which is opened without its selection
-        return _open_all(
-            _find_all(source["paths"]), source["sample"], source["bgen_alleles"], source["field"]
-        )
-    return _open_all(_find_all(source), sample, bgen_alleles, field)
+    places = Places.of(chromosomes, regions)
+    if isinstance(source, dict):  # a `Genotypes.source`, which opens with at least its selection
+        earlier = source.get("selection", {})
+        needed = places or Places.of(earlier.get("chromosomes"), earlier.get("regions"))
+        found = _find_all(source["paths"])
+        source = _open_all(found, source["sample"], source["bgen_alleles"], source["field"], needed)
+    elif not isinstance(source, Genotypes):
+        source = _open_all(_find_all(source), sample, bgen_alleles, field, places)
+    return source.select(extract=extract, chromosomes=places.chromosomes, regions=places.regions)
 
 
 def _lazy_dataset(source: Store | xr.Dataset, field: Field | None) -> xr.Dataset:
@@ -92,18 +102,21 @@ def _open_all(
     sample: Path | Sequence[Path] | None,
     bgen_alleles: AlleleOrder,
     field: Field | None,
+    needed: Places,
 ) -> Genotypes:
     if bgen_alleles not in ("ref-first", "ref-last") or field not in (None, "GT", "DS"):
         raise DgxeError('bgen_alleles must be "ref-first" or "ref-last", and field "GT" or "DS".')
     samples = _sample_files(found, sample)
-    sources = [_open(item, own, bgen_alleles, field) for item, own in zip(found, samples, strict=True)]
+    sources = [
+        _open(item, own, bgen_alleles, field, needed) for item, own in zip(found, samples, strict=True)
+    ]
     origin: dict[str, Any] | None = {
-        "paths": [str(item.folder if isinstance(item, Store) else item) for item in found if _is_path(item)],
+        "paths": [*map(str, _paths(found))],
         "sample": [str(file) for file in samples if file is not None],
         "bgen_alleles": bgen_alleles,
         "field": field,
     }
-    if not all(map(_is_path, found)):
+    if any(isinstance(item, xr.Dataset) for item in found):
         origin = getattr(sources[0], "origin", None) if len(sources) == 1 else None
     genotypes = Genotypes(sources, origin).without_withdrawn()
     if n_withdrawn := max(part.samples.n_withdrawn for part in genotypes.parts):
@@ -111,12 +124,17 @@ def _open_all(
     return genotypes
 
 
-def _is_path(item: File | Store | xr.Dataset) -> bool:
-    return not isinstance(item, xr.Dataset)
+def _paths(found: list[File | Store | xr.Dataset]) -> list[File | Folder]:
+    stored = (item for item in found if not isinstance(item, xr.Dataset))
+    return [item.folder if isinstance(item, Store) else item for item in stored]
 
 
 def _open(
-    item: File | Store | xr.Dataset, sample: File | None, alleles: AlleleOrder, field: Field | None
+    item: File | Store | xr.Dataset,
+    sample: File | None,
+    alleles: AlleleOrder,
+    field: Field | None,
+    needed: Places,
 ) -> Source:
     """Each format's libraries are imported only when it is met."""
     if not isinstance(item, File):
@@ -135,9 +153,9 @@ def _open(
         from dgxe.io.genotypes.bgen import Bgen
 
         return Bgen(item, sample, ref_last=alleles == "ref-last", hard_calls=field == "GT")
-    from dgxe.io.genotypes.vcf import Vcf
+    from dgxe.io.genotypes.vcf_regions import open_vcf
 
-    return Vcf(item, field)
+    return open_vcf(item, field, needed)
 
 
 def _sample_files(found: list, sample: Path | Sequence[Path] | None) -> list[File | None]:
@@ -160,9 +178,7 @@ def _find_all(source: xr.Dataset | Path | Sequence[xr.Dataset | Path]) -> list[F
     if not items or not all(isinstance(item, xr.Dataset | str | os.PathLike) for item in items):
         raise DgxeError("Genotypes are an sgkit Dataset, the path of a store or file, or a list of those.")
     found = [one for item in items for one in ([item] if isinstance(item, xr.Dataset) else _find(item))]
-    paths = [
-        item.folder if isinstance(item, Store) else item for item in found if not isinstance(item, xr.Dataset)
-    ]
+    paths = _paths(found)
     if repeated := [path for at, path in enumerate(paths) if path in paths[:at]]:
         raise DgxeError(f"{repeated[0]} is given twice, which would test its variants twice. Give it once.")
     return found

@@ -8,7 +8,7 @@ import fsspec
 import numpy as np
 import pgenlib
 import pytest
-from bgen import BgenReader, BgenWriter
+from bgen import BgenReader
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dgxe
@@ -17,33 +17,17 @@ from dgxe.importing import import_genotypes
 from dgxe.io.genotypes import as_genotypes, gzip_members
 from tests.cohorts import as_dosages, draw_calls
 from tests.genotype_files import (
+    EXPORTS,
     dosages_of,
+    export,
     labels_of,
     read_all,
     run_program,
     sample_ids,
     write_bed,
+    write_bgen,
     write_vcf,
 )
-
-EXPORTS = {
-    "pgen": ["--make-pgen"],
-    "zst.pgen": ["--make-pgen", "vzs"],
-    "1.bgen": ["--export", "bgen-1.1", "ref-first"],
-    "2.bgen": ["--export", "bgen-1.2", "ref-first", "bits=8"],
-    "3.bgen": ["--export", "bgen-1.3", "ref-first"],
-    "vcf": ["--export", "vcf", "id-paste=iid", "vcf-dosage=DS"],
-    "vcf.gz": ["--export", "vcf", "bgz", "id-paste=iid", "vcf-dosage=DS"],
-    "bcf": ["--export", "bcf", "id-paste=iid", "vcf-dosage=DS"],
-}
-
-
-def export(bed_or_pgen, kind):
-    path = bed_or_pgen.with_name(f"exported.{kind}")
-    prefix = str(path).removesuffix(".gz").rpartition(".")[0]
-    flag = "--bfile" if bed_or_pgen.suffix == ".bed" else "--pfile"
-    run_program("plink2", flag, bed_or_pgen.with_suffix(""), *EXPORTS[kind], "--out", prefix)
-    return path
 
 
 def vcf2zarr(vcf):
@@ -149,14 +133,16 @@ def test_one_row_for_each_alternate_allele(tmp_path, kind):
         assert labels_of(source)["variant_id"] == ["rs0", "rs1", "rs1", "rs1", "rs2", "rs2", "rs3"]
 
 
-@pytest.mark.parametrize("kind", ["vcf", "bio2zarr"])
+@pytest.mark.parametrize("kind", ["vcf", "bcf", "bio2zarr"])
 def test_ds_for_each_allele_and_ploidy(tmp_path, kind):
     records = [
         ("1", "C,G", ["0/1:0.9,0.2", "2/2:0,1.75", "./.:.", "1/2"]),
         ("X", "C", ["1:0.75", "0/1:1.25", "0:0.125", ".:."]),
     ]
     path = vcf = write_vcf(tmp_path / "d.vcf", records, sample_ids(4), "GT:DS")
-    if kind == "bio2zarr":
+    if kind == "bcf":
+        run_program("bcftools", "view", "-Ob", "-o", path := vcf.with_suffix(".bcf"), vcf)
+    elif kind == "bio2zarr":
         path = vcf2zarr(vcf)
     for source in in_place_and_imported(path):
         expected = [[0.9, 0, np.nan, 1], [0.2, 1.75, np.nan, 1], [1.5, 1.25, 0.25, np.nan]]
@@ -180,14 +166,6 @@ def test_ds_for_each_allele_and_ploidy(tmp_path, kind):
 def test_bad_vcf_records_are_refused(tmp_path, record, fields, message):
     with pytest.raises(DgxeError, match=message):
         dosages_of(write_vcf(tmp_path / "bad.vcf", [record], sample_ids(2), fields))
-
-
-def write_bgen(path, probabilities, alleles="AG", ids=True, compression="zlib", **encoding):
-    n = probabilities.shape[1]
-    with BgenWriter(path, n, samples=sample_ids(n) if ids else [], compression=compression) as writer:
-        for i, variant in enumerate(probabilities):
-            writer.add_variant(f"v{i}", f"rs{i}", "01", i + 1, [*alleles], variant, **encoding)
-    return path
 
 
 @pytest.mark.parametrize("compression", [None, "zlib", "zstd"])

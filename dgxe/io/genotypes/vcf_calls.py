@@ -1,0 +1,83 @@
+"""From the variants that cyvcf2 parses to a block."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from cyvcf2 import Variant
+from numba import njit
+
+from dgxe.errors import DgxeError
+from dgxe.io.genotypes.calls import (
+    MISSING_ALLELE,
+    NO_ALLELE,
+    checked_dosages,
+    complete_from_calls,
+    count_copies,
+    haploid_of_calls,
+)
+from dgxe.io.genotypes.files import File
+from dgxe.stats.blocks import Block
+
+_VECTOR_END = -(2**31) + 1  # htslib's filler after the one allele of a haploid call
+
+
+def as_block(
+    variants: Iterable[Variant], alleles: np.ndarray, n_samples: int, packed: bool, file: File
+) -> Block:
+    """One row for each variant, which counts its entry of `alleles`."""
+    width, dtype = (-(-n_samples // 4), np.uint8) if packed else (n_samples, np.float32)
+    values, single = np.empty((len(alleles), width), dtype), {}
+    for row, (variant, allele) in enumerate(zip(variants, alleles, strict=True)):
+        place = f"{file}, at {variant.CHROM}:{variant.POS},"
+        if "GT" in variant.FORMAT:
+            copies, haploid = _calls(variant, allele, place)
+        elif packed:
+            raise DgxeError(f"{place} has no GT. Genotypes must be given as GT or DS.")
+        else:
+            copies, haploid = np.full(n_samples, MISSING_ALLELE, np.int8), None
+        if packed:
+            values[row] = Block.from_calls(copies[None]).values
+        else:
+            values[row] = _dosages(variant, allele, place)
+            complete_from_calls(values[row], copies, haploid)
+        if haploid is not None:
+            single[row] = haploid
+    block = Block(values, n_samples) if packed else checked_dosages(values, (), str(file))
+    return Block(block.values, n_samples, haploid_of_calls(block, single))
+
+
+def _calls(variant: Variant, allele: int, place: str) -> tuple[np.ndarray, np.ndarray | None]:
+    """Copies of the allele, and the calls with no second allele if there are any."""
+    codes = variant.format("GT", int)  # holds the GIL for a fifth as long as `genotype` or `gt_types`
+    if codes.shape[1] > 2 or codes.max() // 2 - 1 > len(variant.ALT):
+        raise DgxeError(f"{place} has a call with over two alleles, or one that ALT lacks.")
+    if codes.shape[1] == 1:
+        codes = np.pad(codes, ((0, 0), (0, 1)), constant_values=_VECTOR_END)
+    pairs = _is_allele(codes.reshape(-1), allele)
+    copies, lowest, _ = count_copies(pairs[None], np.zeros(1, np.int64), np.ones(1, np.int64))
+    return copies[0], pairs[1::2] == NO_ALLELE if lowest[0] == NO_ALLELE else None
+
+
+@njit(nogil=True, cache=True)
+def _is_allele(codes: np.ndarray, allele: int) -> np.ndarray:
+    """The calls as if biallelic. htslib's code is 2 (index + 1) + phase, with the index -1 if missing."""
+    found = np.empty(len(codes), np.int8)
+    for at in range(len(codes)):
+        absent = NO_ALLELE if codes[at] == _VECTOR_END else MISSING_ALLELE
+        found[at] = absent if codes[at] < 2 else np.int32(codes[at] >> 1) == np.int32(allele + 1)
+    return found
+
+
+def _dosages(variant: Variant, allele: int, place: str) -> np.ndarray | float:
+    """NaN where the record gives none."""
+    stored = variant.format("DS") if "DS" in variant.FORMAT else None
+    if stored is None:
+        return np.nan
+    if stored.dtype.kind not in "fi":
+        raise DgxeError(f"{place} has DS, so its header must declare ##FORMAT=<ID=DS,Number=A,Type=Float>.")
+    if stored.shape[1] == max(1, len(variant.ALT)):
+        column = stored[:, allele - 1]
+        return np.where(column > _VECTOR_END, column, np.nan)  # missing is NaN, or the least integer
+    if "GT" not in variant.FORMAT and not np.isnan(stored).all():
+        raise DgxeError(f"{place} must have one DS for each alternate allele.")
+    return np.nan
