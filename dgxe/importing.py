@@ -12,6 +12,7 @@ from dgxe.errors import DgxeError
 from dgxe.io.drafts import Draft, draft_store, finished_attrs
 from dgxe.io.genotypes import GenotypeInput, Genotypes, as_genotypes, open_genotypes
 from dgxe.io.genotypes.rows import batches
+from dgxe.io.genotypes.source import digest
 from dgxe.io.genotypes.writing import StoreWriter
 from dgxe.io.storage import Folder
 
@@ -43,7 +44,11 @@ def write_store(genotypes: Genotypes, out: str | os.PathLike, overwrite: bool, c
         raise DgxeError(f"{store} already exists. Choose another path, or replace it with --overwrite.")
     writer = StoreWriter(genotypes)
     task_rows = writer.call_rows * -(-genotypes.n_variants // (writer.call_rows * _MOST_TASKS))
-    attrs = {"kind": "genotypes", "fingerprint": genotypes.fingerprint(), "source": "dgxe"}
+    attrs = {
+        "kind": "genotypes",
+        "fingerprint": digest(genotypes.fingerprint(), writer.LAYOUT),
+        "source": "dgxe",
+    }
     with draft_store(out, overwrite, attrs) as draft:
         if draft is None:
             return

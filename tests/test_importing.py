@@ -106,8 +106,9 @@ def test_a_store_is_replaced_only_when_asked_even_by_its_own_subset(bed, calls, 
 
 
 @pytest.mark.parametrize("frequencies", [(0.01, 0.5), (0.5, 0.5)])
-def test_the_store_is_at_most_twice_the_bed(tmp_path, frequencies):
-    bed = write_bed(tmp_path / "c", draw_calls(np.random.default_rng(10), 512, 8000, 0.01, frequencies))
+@pytest.mark.parametrize("missing", [0, 0.01, 0.038, 0.1])
+def test_the_store_is_at_most_twice_the_bed(tmp_path, frequencies, missing):
+    bed = write_bed(tmp_path / "c", draw_calls(np.random.default_rng(10), 512, 8000, missing, frequencies))
     import_genotypes(bed, tmp_path / "c.vcz", progress=False)
     assert (
         sum(file.stat().st_size for file in (tmp_path / "c.vcz").rglob("*") if file.is_file())

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 # The two-bit codes are PLINK's, so that rows of a .bed are a block as they stand.
 TWO_COPIES, MISSING, ONE_COPY, NO_COPY = range(4)
 DOSAGE_OF_CODE = np.array([2, np.nan, 1, 0])
-DOSAGES_OF_BYTE = DOSAGE_OF_CODE[(np.arange(256)[:, None] >> np.arange(0, 8, 2)) & 3]
+HARD_CALL_DISTANCE = 0.1  # PLINK 2's default: a dosage further than this from a whole number is no call
 
 
 class Haploid(NamedTuple):
@@ -61,10 +61,13 @@ class Block:
 
     def dosages(self, dtype: DTypeLike = np.float32) -> np.ndarray:
         """A new (variants, samples) array, NaN where the call is missing."""
-        if not self.packed:
-            return self.values.astype(dtype)
-        unpacked = DOSAGES_OF_BYTE.astype(dtype).take(self.values, axis=0)
-        return unpacked.reshape(len(self), 4 * self.values.shape[1])[:, : self.n_samples]
+        return self.translated(DOSAGE_OF_CODE.astype(dtype)) if self.packed else self.values.astype(dtype)
+
+    def translated(self, of_code: np.ndarray) -> np.ndarray:
+        """A (variants, samples) array that has one of four values for each hard call."""
+        values = np.empty((len(self), self.n_samples), of_code.dtype)
+        _translate(self.values, np.tile(of_code, (len(self), 1)), 0, values)
+        return values
 
     def centred(
         self, means: np.ndarray, people: slice | None = None, dtype: DTypeLike = np.float64
@@ -72,7 +75,12 @@ class Block:
         """Dosages less each variant's mean, and zero where missing. `people` starts at a multiple of 4."""
         start, stop, _ = (people or slice(None)).indices(self.n_samples)
         centred = np.empty((len(self), stop - start), dtype)
-        (_centre_calls if self.packed else _centre_dosages)(self.values, means.astype(dtype), start, centred)
+        if self.packed:
+            of_code = DOSAGE_OF_CODE.astype(dtype) - means.astype(dtype)[:, None]
+            of_code[:, MISSING] = 0
+            _translate(self.values, of_code, start, centred)
+        else:
+            _centre_dosages(self.values, means.astype(dtype), start, centred)
         return centred
 
 
@@ -133,17 +141,19 @@ def _gather(packed: np.ndarray, samples: np.ndarray) -> np.ndarray:
 
 
 @njit(nogil=True, cache=True)
-def _centre_calls(packed: np.ndarray, means: np.ndarray, start: int, centred: np.ndarray) -> None:
-    codes = np.empty(centred.shape[1] + 3 & ~3, np.uint8)
+def _translate(packed: np.ndarray, of_code: np.ndarray, start: int, values: np.ndarray) -> None:
+    """`of_code` has four values for each variant. Choosing among them vectorises; indexing would not."""
+    codes = np.empty(values.shape[1] + 3 & ~3, np.uint8)
     words = codes.view(np.uint32)
     for variant in range(len(packed)):
-        row, out, mean = packed[variant, start // 4 :], centred[variant], means[variant]
+        row, out = packed[variant, start // 4 :], values[variant]
+        a, b, c, d = of_code[variant, 0], of_code[variant, 1], of_code[variant, 2], of_code[variant, 3]
         for byte in range(len(words)):
             word = np.uint32(row[byte])
             words[byte] = (word | word << 6 | word << 12 | word << 18) & 0x03030303
         for sample in range(len(out)):
-            code = np.int32(codes[sample])
-            out[sample] = 0 if code == MISSING else np.int32(2 - code + (code >> 1)) - mean
+            code = codes[sample]
+            out[sample] = (d if code & 1 else c) if code & 2 else (b if code & 1 else a)
 
 
 @njit(nogil=True, cache=True)

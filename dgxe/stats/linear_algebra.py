@@ -1,5 +1,7 @@
 """Spans of tall matrices, and stacks of small ones."""
 
+from contextlib import suppress
+
 import numpy as np
 
 # A column is redundant when the earlier ones leave less than this share of its sum of squares.
@@ -16,6 +18,10 @@ def sweep_gram(gram: np.ndarray, tolerance: float = REDUNDANT) -> tuple[np.ndarr
 
     R is (rank, columns), and upper triangular on the kept columns.
     """
+    with suppress(np.linalg.LinAlgError):  # most matrices have no such column, and LAPACK is far quicker
+        factor = np.linalg.cholesky(gram).T
+        if (factor.diagonal() ** 2 > tolerance * gram.diagonal()).all():
+            return np.ones(len(gram), bool), factor
     factor = np.zeros_like(gram)
     kept = np.zeros(len(gram), dtype=bool)
     for j in range(len(gram)):

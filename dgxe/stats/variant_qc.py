@@ -7,12 +7,9 @@ from numba import njit
 
 from dgxe.errors import DgxeError
 from dgxe.schema import Status
-from dgxe.stats.blocks import Block
+from dgxe.stats.blocks import HARD_CALL_DISTANCE, Block
 from dgxe.stats.packed_product import PEOPLE_PER_WORD
 from dgxe.stats.simd import copy_words, count_bits
-
-# A dosage this close to a whole number is a genotype in the Hardy-Weinberg test, as in PLINK 2.
-_HARD_CALL = 0.1
 
 
 @dataclass(frozen=True)
@@ -165,8 +162,8 @@ def _tally_dosages(dosages: np.ndarray, samples: np.ndarray) -> np.ndarray:
             called += counted
             total += dosage
             squares += dosage * dosage
-            none += counted & (dosage <= _HARD_CALL)
-            one += abs(dosage - 1) <= _HARD_CALL
-            two += dosage >= 2 - _HARD_CALL
+            none += counted & (dosage <= HARD_CALL_DISTANCE)
+            one += abs(dosage - 1) <= HARD_CALL_DISTANCE
+            two += dosage >= 2 - HARD_CALL_DISTANCE
         tallies[variant] = called, total, squares, none, one, two
     return tallies

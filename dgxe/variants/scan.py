@@ -84,7 +84,7 @@ def scan_variants(
         Filters(maf, mac, geno, hwe, info),
     )
     compute = Compute(threads, scheduler, progress)
-    source = as_genotypes(genotypes).select(extract=extract, chromosomes=chromosomes, regions=regions)
+    source = as_genotypes(genotypes, extract=extract, chromosomes=chromosomes, regions=regions)
     by_part = match_parts(source, design)
     cohorts = list({id(cohort): cohort for matched in by_part for cohort in matched}.values())
 

@@ -1,6 +1,6 @@
 """Genotype files as a lazy sgkit Dataset."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from dgxe.errors import DgxeError
-from dgxe.io.genotypes.calls import MISSING_ALLELE, call_genotype
+from dgxe.io.genotypes.calls import call_genotype
 from dgxe.io.genotypes.genotypes import Genotypes
 from dgxe.io.genotypes.rows import as_array, compose, runs
 from dgxe.io.genotypes.source import Samples, digest, stack_blocks
@@ -108,14 +108,12 @@ class Union:
         return block
 
 
-def call_variables(block: Block) -> Iterator[tuple[str, np.ndarray]]:
-    """Each is made only when it is asked for."""
-    if not block.packed:
-        yield "call_dosage", block.values
-        yield "call_dosage_mask", np.isnan(block.values)
-    genotypes = call_genotype(block)
-    yield "call_genotype", genotypes
-    yield "call_genotype_mask", genotypes <= MISSING_ALLELE
+_CALL_VARIABLES: dict[str, Callable[[Block], np.ndarray]] = {
+    "call_genotype": call_genotype,
+    "call_genotype_mask": lambda block: call_genotype(block) < 0,
+    "call_dosage": lambda block: block.values,
+    "call_dosage_mask": lambda block: np.isnan(block.values),
+}
 
 
 @dataclass(eq=False)
@@ -128,8 +126,8 @@ class FileVariable:
 
     def read(self, key: Key) -> np.ndarray:
         rows = as_array(compose(range(self.shape[0]), key[0]))
-        if self.name.startswith("call_"):
-            values = next(array for name, array in call_variables(self.union.read(rows)) if name == self.name)
+        if self.name in _CALL_VARIABLES:
+            values = _CALL_VARIABLES[self.name](self.union.read(rows))
         else:
             values = self.union.label(self.name, rows).astype(self.dtype, copy=False)
         for axis, part in enumerate(key[1:], 1):

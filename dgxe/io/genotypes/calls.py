@@ -5,14 +5,12 @@ from numba import njit
 
 from dgxe.errors import DgxeError
 from dgxe.io.genotypes.ploidy import PloidyGroups
-from dgxe.stats.blocks import DOSAGES_OF_BYTE, Block, Haploid
+from dgxe.stats.blocks import HARD_CALL_DISTANCE, Block, Haploid
 
 MISSING_ALLELE, NO_ALLELE = -1, -2
 DOSAGE_ROUNDING = 0.01  # how far outside 0 to 2 rounded probabilities can put a dosage
-HARD_CALL_DISTANCE = 0.1  # PLINK 2's default: a dosage further than this from a whole number is no call
 
-_ALLELES_OF_COPIES = np.array([[0, 0], [0, 1], [1, 1], [MISSING_ALLELE, MISSING_ALLELE]], np.int8)
-_ALLELES_OF_BYTE = _ALLELES_OF_COPIES[np.nan_to_num(DOSAGES_OF_BYTE, nan=3).astype(int)].reshape(256, 8)
+_ALLELES_OF_CODE = np.array([[1, 1], [MISSING_ALLELE, MISSING_ALLELE], [0, 1], [0, 0]], np.int8)
 
 
 @njit(nogil=True, cache=True)
@@ -72,9 +70,8 @@ def checked_dosages(dosages: np.ndarray, haploid: tuple[Haploid, ...], place: st
 
 def call_genotype(block: Block) -> np.ndarray:
     """int8 (variants, samples, 2). Dosages are rounded where they are near a whole number."""
-    values = block.values if block.packed else Block.from_calls(hard_calls(block.values)).values
-    alleles = _ALLELES_OF_BYTE.view(np.uint64)[:, 0].take(values, mode="wrap").view(np.int8)
-    genotypes = alleles.reshape(len(block), 4 * values.shape[1], 2)[:, : block.n_samples]
+    calls = block if block.packed else Block.from_calls(hard_calls(block.values))
+    genotypes = calls.translated(_ALLELES_OF_CODE.view(np.int16)[:, 0])[:, :, None].view(np.int8)
     for group in block.haploid:
         for row in np.flatnonzero(group.variants):
             first, second = genotypes[row].T

@@ -13,11 +13,11 @@ from dgxe.io.genotypes.as_dataset import FileVariable
 from dgxe.io.genotypes.dataset_calls import Dosages, HardCalls
 from dgxe.io.genotypes.dataset_labels import DatasetLabels
 from dgxe.io.genotypes.genotypes import Genotypes
-from dgxe.io.genotypes.packed_copy import PackedCopy
 from dgxe.io.genotypes.ploidy import SexPloidy
 from dgxe.io.genotypes.rows import as_array, batches, runs, same
 from dgxe.io.genotypes.source import Label, Part, Samples, digest
 from dgxe.io.genotypes.store import Store, StoredArray
+from dgxe.io.genotypes.stored_calls import StoredCalls
 from dgxe.io.genotypes.variables import as_text, view_of
 from dgxe.io.genotypes.views import View
 from dgxe.stats.blocks import Block
@@ -100,10 +100,8 @@ class DatasetSource:
         self.packed = name == "call_genotype"
         family_id = as_text(views["sample_family_id"].read()) if "sample_family_id" in views else None
         samples = Samples(as_text(views["sample_id"].read()), family_id)
-        self._ploidy = None
-        if all(key in views for key in _FROM_FAM):
-            self._ploidy = SexPloidy(self.contigs, views["sample_sex"].read() == 1)
-        self._reader: Genotypes | PackedCopy | HardCalls | Dosages
+        self._ploidy: SexPloidy | None = None
+        self._reader: Genotypes | StoredCalls | HardCalls | Dosages
         if not self._use_files(calls, samples):
             self._use_arrays(calls, samples)
 
@@ -133,11 +131,17 @@ class DatasetSource:
             lists = [replace(samples, sample_id=np.where(mask, "", samples.sample_id)) for mask in masks]
         if hard_calls is None or not self.packed:
             self._reader = Dosages(self._name, calls, hard_calls, self._labels)
-        elif self._is_subset(calls) and (packed_copy := PackedCopy.of(calls, self._labels)):
-            self._reader, lists = packed_copy, [_spread(samples, calls) for samples in lists]
+        elif self._is_subset(calls) and (stored := StoredCalls.of(calls, self._labels)):
+            self._reader, lists = stored, [_spread(samples, calls) for samples in lists]
         else:
             self._reader = hard_calls
         self.parts = self._parts(lists)
+        if all(key in self._views for key in _FROM_FAM):
+            male = self._views["sample_sex"].read() == 1
+            in_stored_columns = isinstance(self._reader, StoredCalls)
+            self._ploidy = SexPloidy(
+                self.contigs, _stored_order(male, calls, False) if in_stored_columns else male
+            )
 
     def _is_subset(self, calls: View) -> bool:
         """Whether the Dataset only chooses among the rows and samples that are stored."""
@@ -186,7 +190,7 @@ class DatasetSource:
 
     def read(self, rows: np.ndarray) -> Block:
         block = self._reader.read(rows)
-        if self._ploidy and not block.haploid and isinstance(self._reader, HardCalls | Dosages):
+        if self._ploidy and not block.haploid:
             return replace(block, haploid=self._ploidy.haploid(self.label("contig", rows)))
         return block
 
@@ -219,15 +223,14 @@ def _call_variable(views: Mapping[str, View], field: Field | None, place: str) -
 
 def _spread(samples: Samples, calls: View) -> Samples:
     """The chosen samples in their stored columns, so that a block need not be gathered."""
+    family_id = None if samples.family_id is None else _stored_order(samples.family_id, calls, "")
+    return Samples(_stored_order(samples.sample_id, calls, ""), family_id)
 
-    def spread(ids: np.ndarray) -> np.ndarray:
-        columns = np.full(calls.base.shape[1], "", object)
-        columns[as_array(calls.index[1])] = ids
-        return columns
 
-    return Samples(
-        spread(samples.sample_id), None if samples.family_id is None else spread(samples.family_id)
-    )
+def _stored_order(values: np.ndarray, calls: View, unchosen: object) -> np.ndarray:
+    columns = np.full(calls.base.shape[1], unchosen, values.dtype)
+    columns[as_array(calls.index[1])] = values
+    return columns
 
 
 def _taken(samples: Samples, columns: np.ndarray) -> Samples:

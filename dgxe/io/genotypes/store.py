@@ -4,6 +4,7 @@ import math
 import os
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -86,13 +87,10 @@ class Store:
         if self.folder.read("wip/metadata.json") is not None:
             raise self.half_written("bio2zarr's `wip` folder is still there")
         for name in _READ:
-            metadata = self._metadata(name)
+            metadata = self.metadata(name)
             if metadata is None:
                 continue
-            # Zarr 2, which sorts the keys, and dgxe, which states no separator, write every chunk.
-            all_written = list(metadata) == sorted(metadata) or "dimension_separator" not in metadata
-            all_written &= metadata["fill_value"] in (None, "NaN")
-            strict = all_written or name in _NEVER_BLANK
+            strict = _writes_every_chunk(metadata) or name in _NEVER_BLANK
             absent = self._n_absent(name, metadata) if strict or name == "call_genotype" else 0
             if absent and (strict or absent == _n_chunks(metadata)):
                 raise self.half_written(f"{name} lacks {absent:,} of its {_n_chunks(metadata):,} chunks")
@@ -105,7 +103,7 @@ class Store:
         from dgxe.io.genotypes.zero_fill import absent_chunks_are_garbage
 
         at_risk = absent_chunks_are_garbage() and name.startswith(("call_", "variant_contig"))
-        metadata = self._metadata(name) if at_risk else None
+        metadata = self.metadata(name) if at_risk else None
         if metadata is not None and metadata["fill_value"] is None and self._n_absent(name, metadata):
             raise DgxeError(
                 f"{name} was loaded from {self.folder}, which leaves out chunks that are all zero, and "
@@ -114,17 +112,16 @@ class Store:
 
     def stamp(self, name: str) -> str:
         """Changes when an array is written again. A huge one is judged by chunks spread over it."""
-        metadata = self._metadata(name)
+        metadata = self.metadata(name)
         if metadata is None or _n_chunks(metadata) <= _LISTED_CHUNKS:
             return digest(metadata, sorted(self._listing(name).items()))
         rows = np.linspace(0, -(-metadata["shape"][0] // metadata["chunks"][0]) - 1, 32).astype(int)
-        rest = f"{metadata.get('dimension_separator') or '.'}0" * (len(metadata["shape"]) - 1)
-        files = [
-            File(f"{self.folder.url}/{name}/{key}") for key in [".zarray", *(f"{i}{rest}" for i in rows)]
-        ]
+        keys = (_chunk_key(metadata, row, *[0] * (len(metadata["shape"]) - 1)) for row in rows)
+        files = [File(f"{self.folder.url}/{name}/{key}") for key in [".zarray", *keys]]
         return digest(metadata, [file.exists() and file.stamp() for file in files])
 
-    def _metadata(self, name: str) -> dict[str, Any] | None:
+    def metadata(self, name: str) -> dict[str, Any] | None:
+        """An array's, in Zarr format 2."""
         return self.folder.read_json(f"{name}/.zarray")
 
     def _n_absent(self, name: str, metadata: dict[str, Any]) -> int:
@@ -151,6 +148,16 @@ def _n_chunks(metadata: dict[str, Any]) -> int:
     )
 
 
+def _writes_every_chunk(metadata: dict[str, Any]) -> bool:
+    """Zarr 2, which sorts the keys, and dgxe, which states no separator, do so if there is no fill value."""
+    writer_does = list(metadata) == sorted(metadata) or "dimension_separator" not in metadata
+    return writer_does and metadata["fill_value"] in (None, "NaN")
+
+
+def _chunk_key(metadata: dict[str, Any], *index: int) -> str:
+    return (metadata.get("dimension_separator") or ".").join(map(str, index))
+
+
 @dataclass(eq=False)
 class StoredArray:
     store: Store
@@ -165,7 +172,28 @@ class StoredArray:
         try:
             return self.variable[key].values
         except (RuntimeError, ValueError) as error:  # what the codecs raise
-            raise self.store.half_written(f"a chunk of {self.name} cannot be decoded ({error})") from None
+            raise self.undecodable(error) from None
+
+    @cached_property
+    def _metadata(self) -> dict[str, Any]:
+        return self.store.metadata(self.name) or {}
+
+    @property
+    def is_plain_blosc(self) -> bool:
+        """Whether each chunk is one Blosc frame of the values in C order."""
+        codec = self._metadata.get("compressor") or {}
+        return codec.get("id") == "blosc" and self._metadata["order"] == "C" and not self._metadata["filters"]
+
+    def read_chunk(self, *index: int) -> bytes | None:
+        """A chunk as it is stored, or None if its writer left it out."""
+        name = f"{self.name}/{_chunk_key(self._metadata, *index)}"
+        content = self.store.folder.read(name)
+        if content is None and _writes_every_chunk(self._metadata):
+            raise self.store.half_written(f"it lacks {name}")
+        return content
+
+    def undecodable(self, reason: object) -> DgxeError:
+        return self.store.half_written(f"a chunk of {self.name} cannot be decoded ({reason})")
 
     def fingerprint(self) -> str:
         return self.store.stamp(self.name)

@@ -1,16 +1,27 @@
-"""The files of an imported store: a plain sgkit dataset, and the packed copy of its calls."""
+"""The files of an imported store, which is a plain sgkit dataset."""
+
+from dataclasses import replace
 
 import numpy as np
-from numcodecs import blosc
+from numcodecs import PackBits, blosc
 
-from dgxe.io.genotypes.as_dataset import Union, call_variables, chunk_rows
+from dgxe.io.genotypes.as_dataset import Union, chunk_rows
+from dgxe.io.genotypes.calls import call_genotype
 from dgxe.io.genotypes.genotypes import Genotypes
-from dgxe.io.genotypes.packed_copy import piece_file, signature_block_size
 from dgxe.io.zarr_format import Array
 from dgxe.stats.blocks import Block, Haploid
+from dgxe.stats.linear_algebra import tiles
+
+_BLOSC_BLOCK = 2**18
+# LZ4 is twice as fast as Zstandard, both ways. It keeps the store under twice the size of a .bed as long as
+# no more than this share of the mask's bytes is set, which is 4% of the calls.
+_FEW_MISSING = 0.15
 
 
 class StoreWriter:
+    # Changes with how chunks are cut or encoded, so that no import continues one that was laid out otherwise.
+    LAYOUT = 2
+
     def __init__(self, genotypes: Genotypes) -> None:
         self._union = union = Union(genotypes)
         self.n_samples = len(union.samples)
@@ -18,6 +29,9 @@ class StoreWriter:
             name: Array(name, dims, tuple(union.sizes()[dim] for dim in dims), dtype, chunk_rows(union, name))
             for name, (dims, dtype) in union.variables().items()
         }
+        self._arrays["call_genotype_mask"] = replace(
+            self._arrays["call_genotype_mask"], filters=[PackBits().get_config()]
+        )
         self.call_rows = self._arrays["call_genotype"].chunks[0]
         self.label_rows = self._arrays["variant_id"].chunks[0]
 
@@ -50,11 +64,17 @@ class StoreWriter:
 
     def _call_files(self, chunk: int, rows: np.ndarray) -> dict[str, bytes]:
         block = _padded(self._union.read(rows), self.call_rows)
-        arrays = call_variables(block)
-        files = {f"{name}/{chunk}{'.0' * (array.ndim - 1)}": _compressed(array) for name, array in arrays}
-        if block.packed:
-            files |= piece_file(
-                chunk, block, files[f"call_genotype/{chunk}.0.0"], sum(map(len, files.values()))
+        genotypes = call_genotype(block)
+        mask = _packed_signs(genotypes.reshape(-1))
+        codec = b"lz4" if np.count_nonzero(mask) < _FEW_MISSING * len(mask) else b"zstd"
+        files = {
+            f"call_genotype/{chunk}.0.0": _compressed(genotypes, codec, blosc.BITSHUFFLE),
+            f"call_genotype_mask/{chunk}.0.0": _compressed(mask, codec, blosc.NOSHUFFLE),
+        }
+        if not block.packed:
+            files[f"call_dosage/{chunk}.0"] = _compressed(block.values, b"zstd", blosc.NOSHUFFLE)
+            files[f"call_dosage_mask/{chunk}.0"] = _compressed(
+                np.isnan(block.values), codec, blosc.BITSHUFFLE
             )
         return files
 
@@ -67,12 +87,12 @@ def _padded(block: Block, n_rows: int) -> Block:
     return Block(np.pad(block.values, ((0, extra), (0, 0))), block.n_samples, haploid)
 
 
-def _compressed(values: np.ndarray) -> bytes:
+def _packed_signs(alleles: np.ndarray) -> np.ndarray:
+    """`PackBits().encode(alleles < 0)`, without that large array: the number of spare bits, then the bits."""
+    pieces = (np.packbits(alleles[tile] < 0) for tile in tiles(len(alleles), 2**19))
+    return np.concatenate([np.array([-len(alleles) % 8], np.uint8), *pieces])
+
+
+def _compressed(values: np.ndarray, codec: bytes, shuffle: int) -> bytes:
     """A Blosc frame states its own settings, so they need not be those of the array's metadata."""
-    if values.dtype == bool and np.count_nonzero(values) < 0.015 * values.size:
-        codec, shuffle = b"lz4", blosc.NOSHUFFLE  # three times as fast, and small enough for so few
-    else:
-        codec, shuffle = b"zstd", blosc.BITSHUFFLE if values.itemsize == 1 else blosc.NOSHUFFLE
-    return blosc.compress(
-        np.ascontiguousarray(values), codec, 1, shuffle, signature_block_size(values.nbytes)
-    )
+    return blosc.compress(values, codec, 1, shuffle, _BLOSC_BLOCK)

@@ -3,17 +3,20 @@
 import json
 import pickle
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import xarray as xr
 import zarr
+from numcodecs import Blosc
 from numpy.testing import assert_array_equal
 
 from dgxe.errors import DgxeError
 from dgxe.importing import import_genotypes
 from dgxe.io.genotypes import as_genotypes, dataset_calls, open_genotypes
 from dgxe.io.genotypes.zero_fill import absent_chunks_are_garbage
+from dgxe.stats.variant_qc import count_alleles
 from tests.cohorts import as_dataset, as_dosages, draw_calls
 from tests.genotype_files import dosages_of, labels_of, read_all, sample_ids, write_bed
 
@@ -96,23 +99,64 @@ def test_edits_to_the_dataset_are_what_is_read(form, request, calls):
 
 
 @pytest.mark.parametrize("n_samples", [5, 43, 9000])
-def test_an_edit_on_disk_never_gets_the_packed_copy(tmp_path, n_samples):
+def test_an_edit_on_disk_is_what_is_read(tmp_path, n_samples):
     calls = draw_calls(np.random.default_rng(7), 200, n_samples, missing=0)
     calls[-1, -2:] = 0, 1
     dataset = import_genotypes(write_bed(tmp_path / "c", calls), tmp_path / "c.vcz", progress=False)
     before = as_genotypes(dataset).fingerprint()
-    # Swapping the last two calls keeps the start of the chunk's data, and very likely its length.
     zarr.open_array(str(tmp_path / "c.vcz/call_genotype"), mode="r+")[-1, -2:] = [[0, 1], [0, 0]]
     calls[-1, -2:] = 1, 0
     assert_array_equal(dosages_of(dataset.isel(variants=[199, 0])), as_dosages(calls[[199, 0]]))
     assert as_genotypes(tmp_path / "c.vcz").fingerprint() != before
 
 
-def test_a_damaged_packed_copy_is_passed_over(store, calls):
-    piece = store / "call_genotype" / "packed-1"
-    piece.write_bytes(piece.read_bytes()[:-5])
-    (store / "call_genotype" / "packed-2").unlink()
-    assert_array_equal(dosages_of(store), as_dosages(calls))
+@pytest.mark.parametrize(
+    "damage", [lambda chunk: chunk[:-5], lambda chunk: chunk[:30].ljust(len(chunk)), None]
+)
+def test_a_chunk_that_is_damaged_or_lost_after_opening_is_an_error(store, damage):
+    genotypes, chunk = as_genotypes(store), store / "call_genotype" / "1.0.0"
+    chunk.write_bytes(damage(chunk.read_bytes())) if damage else chunk.unlink()
+    with pytest.raises(DgxeError, match="half-written"):
+        dosages_of(genotypes)
+
+
+def test_a_store_that_also_holds_a_packed_copy_opens(tmp_path):
+    """The archive is a store as it was once imported. Never write it again."""
+    shutil.unpack_archive(Path(__file__).with_name("store_with_packed_copy.zip"), tmp_path)
+    calls = np.arange(40)[:, None] * np.arange(1, 44) // 7 % 4 - 1
+    assert_array_equal(dosages_of(tmp_path), as_dosages(calls))
+    assert_array_equal(open_genotypes(tmp_path).call_genotype_mask[:, :, 1], calls < 0)
+
+
+@pytest.mark.parametrize("ploidy_from", ["calls", "sex"])
+@pytest.mark.parametrize("chunks", [(32, 100), (64, 301), (64, 400)])
+def test_other_programs_bit_shuffled_chunks_are_never_unpacked(tmp_path, monkeypatch, chunks, ploidy_from):
+    rng = np.random.default_rng(11)
+    calls, male = draw_calls(rng, 150, 301), rng.random(301) < 0.5
+    calls[100:, male] = np.where(calls[100:, male] == 1, 2, calls[100:, male])
+    dataset = as_dataset(calls, np.arange(150) // 100).assign(contig_id=("contigs", ["1", "X"]))
+    if ploidy_from == "calls":
+        dataset.call_genotype.values[100:, male, 1] = -2
+    else:
+        dataset = dataset.assign(sample_sex=("samples", 2 - male), sample_member_id=dataset.sample_id)
+    path = save(dataset.drop_vars("call_genotype"), tmp_path / "own.zarr")
+    array = zarr.open_group(str(path), mode="r+").create(
+        name="call_genotype",
+        shape=(150, 301, 2),
+        chunks=(*chunks, 2),
+        dtype="i1",
+        compressor=Blosc("zstd", 7, Blosc.BITSHUFFLE),
+        fill_value=0,
+    )
+    array[:], array.attrs["_ARRAY_DIMENSIONS"] = dataset.call_genotype.values, dataset.call_genotype.dims
+    monkeypatch.delattr(dataset_calls.HardCalls, "read")
+
+    rows, columns = rng.integers(0, 150, 90), rng.permutation(np.r_[:80, 220:301])
+    genotypes = as_genotypes(open_genotypes(path).isel(variants=rows, samples=columns))
+    assert_array_equal(dosages_of(genotypes, [f"s{i}" for i in columns]), as_dosages(calls[rows][:, columns]))
+    counts = count_alleles(genotypes.read(slice(90)), genotypes.parts[0].samples.sample_id != "")
+    n_alleles = np.where(calls < 0, 0, 2 - np.outer(np.arange(150) >= 100, male))
+    assert_array_equal(counts.n_alleles, n_alleles[rows][:, columns].sum(axis=1))
 
 
 @pytest.fixture(params=["like bio2zarr", "bio2zarr"])
