@@ -22,9 +22,9 @@ from validation.variants import SETTINGS, Setting, draw_cohort
 CASES = {
     name: SETTINGS[name] for name in ("normal errors", "10% exposed", "lognormal errors", "1% cases")
 } | {"1% cases, normal exposure": Setting(Case(), 0.01)}
-# Mean exposures are 0.25 SD apart, and each study's main effect is its own, with an SD of 3 standard errors.
-UNLIKE = "unlike studies"
-CASES[UNLIKE] = SETTINGS["normal errors"]
+# Mean exposures are 0.25 SD apart, and each study's main effect is its own, with an SD of so many errors.
+UNLIKE = {"slightly unlike studies": 1.5, "unlike studies": 3}
+CASES |= dict.fromkeys(UNLIKE, SETTINGS["normal errors"])
 METHODS = ("robust", "inverse-variance")
 TESTS = ["marginal", "interaction", "joint", "heterogeneity"]
 
@@ -58,25 +58,21 @@ def replicate(rng: np.random.Generator, case: str, maf: float, options: argparse
     """-log10 p by method and test."""
     scans = []
     for study in range(options.studies):
-        shift = 0.25 * study * (case == UNLIKE)
+        shift = 0.25 * study * (case in UNLIKE)
         scan = scan_cohort(rng, CASES[case], options.samples, maf, options.variants, shift)
         scan = shuffled(rng, scan, options.shuffles)
-        if case == UNLIKE:
-            effect = (
-                3 * scan.se.sel(terms="main", drop=True) * rng.standard_normal((scan.sizes["variants"], 1))
-            )
+        if case in UNLIKE:
+            sd = UNLIKE[case] * scan.se.sel(terms="main", drop=True)
+            effect = sd * rng.standard_normal((scan.sizes["variants"], 1))
             scan["beta"] = scan.beta + effect * (scan.terms != "interaction")
         scans.append(scan)
     found = {}
     for method in METHODS:
         results = dgxe.meta_analyse(scans, method=method, threads=1, progress=False).sel(traits="y")
-        tests = ["interaction", "within"] if case == UNLIKE else TESTS
+        tests = ["interaction"] if case in UNLIKE else TESTS
         found |= {(method, test): results.neg_log10_p.sel(tests=test).values for test in tests}
-        if case != UNLIKE:
-            passes = results.screen_neg_log10_p.values[:, 0] > 1
-            found[method, "interaction, screen p < 0.1"] = np.where(
-                passes, found[method, "interaction"], np.nan
-            )
+        passes = results.screen_neg_log10_p.values[:, 0] > 1
+        found[method, "interaction, screen p < 0.1"] = np.where(passes, found[method, "interaction"], np.nan)
     return pd.DataFrame(found)
 
 
@@ -85,16 +81,17 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=list(CASES))
     parser.add_argument("--studies", type=int, default=5)
     parser.add_argument("--samples", type=int, default=5_000, help="in each study")
-    parser.add_argument("--variants", type=int, default=3_000, help="in each of the replicates")
-    parser.add_argument("--shuffles", type=int, default=20)
+    parser.add_argument("--variants", type=int, default=6_000, help="in each of the replicates")
+    parser.add_argument("--shuffles", type=int, default=10)
     parser.add_argument("--replicates", type=int, default=10)
     parser.add_argument("--maf", type=float, nargs=2, default=(0.01, 0.5), help="range, spaced evenly in log")
+    parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     logging.getLogger("dgxe").setLevel(logging.ERROR)
 
     print("| Case | Method | Test | Tested | λ | 0.01 | 1e-3 | 1e-4 |\n|---|---|---|---|---|---|---|---|")
     for name in options.cases:
-        rng = np.random.default_rng(list(name.encode()))
+        rng = np.random.default_rng([options.seed, *name.encode()])
         results = pd.concat(
             replicate(rng, name, maf, options) for maf in np.geomspace(*options.maf, options.replicates)
         )

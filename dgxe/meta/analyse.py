@@ -36,8 +36,9 @@ def meta_analyse(
     studies
         Results, or their paths. Their traits, exposures, transforms and baselines must agree.
     method
-        "inverse-variance" is the textbook's fixed-effect model. "robust" keeps its size for skewed traits and
-        rare diseases, and is the default if any scan used `robust` inference. Genes use Fisher's method.
+        "inverse-variance" is the textbook's fixed-effect model. "robust" keeps its size for skewed traits,
+        rare diseases and main effects that differ between studies, and is the default if any scan used
+        `robust` inference. Genes use Fisher's method.
     traits
         The traits to combine. By default all, which every study must then have.
     rename
@@ -48,8 +49,10 @@ def meta_analyse(
     Returns
     -------
     Results like a scan's, for every variant or gene that any study has, and `n_studies`. `main` is the
-    effect at the mean exposure of all studies' people. Variants gain the tests `within` (the interaction
-    from the slopes alone), `heterogeneity`, `heterogeneity_marginal` and `heterogeneity_interaction`.
+    effect at the mean exposure of all studies' people. Variants gain the tests `heterogeneity`,
+    `heterogeneity_marginal`, `heterogeneity_interaction` and `within` (the interaction from the studies'
+    slopes alone). "robust" makes that the `interaction` test too; "inverse-variance" also learns from how
+    the main effect follows the studies' mean exposures.
     """
     opened = open_studies(studies, traits, rename or {})
     any_robust = any(study.results.attrs["options"]["inference"] == "robust" for study in opened)

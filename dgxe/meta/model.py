@@ -9,11 +9,9 @@ import xarray as xr
 
 from dgxe.meta.studies import Study, TraitRecord, common_record, term_names
 from dgxe.stats import meta_analysis as stats
-from dgxe.stats.binary_tail import FIRTH_BELOW_P
 from dgxe.stats.linear_algebra import tiles
 from dgxe.stats.meta_analysis import Estimates, Pooled, Shape
 from dgxe.stats.pvalues import chi2_neg_log10_p
-from dgxe.stats.tail_guard import GUARDED_BELOW_P
 from dgxe.stats.variant_kernel import Values
 
 log = logging.getLogger("dgxe")
@@ -32,6 +30,7 @@ class Aligned(NamedTuple):
     n: np.ndarray
     frequency: np.ndarray
     dosage_variance: np.ndarray
+    joint_statistic: np.ndarray
 
     def terms(self, which: list[int]) -> "Aligned":
         return self._replace(
@@ -70,40 +69,47 @@ class TraitModel:
 
     def combine(self, block: Aligned) -> Values:
         """Every variant must be present in some study."""
-        studies, df = self._estimates(block), len(self.columns)
-        marginal = self._guarded(studies.terms(slice(1)), block, [])
-        fit = Pooled(marginal).test(1)
-        values = _estimated(self.terms[:1], fit.beta, fit.covariance) | labelled_test(
-            "marginal", fit.statistic, 1
+        studies = self._estimates(block)
+        marginal = studies.terms(slice(1))
+        statistic, pooled = self._statistic(marginal, block, "marginal"), self._pooled(marginal)
+        values = (
+            _estimated(self.terms[:1], pooled.beta, pooled.covariance_for(statistic, 1))
+            | labelled_test("marginal", statistic, 1)
+            | labelled_test("heterogeneity_marginal", *stats.heterogeneity(marginal))
         )
-        values |= labelled_test("heterogeneity_marginal", *stats.heterogeneity(marginal))
-        if not df:
-            return values | {("screen_neg_log10_p", "marginal"): fit.neg_log10_p}
+        if not self.columns:
+            return values | {("screen_neg_log10_p", "marginal"): values["neg_log10_p", "marginal"]}
         return values | self._interaction(studies.terms(slice(1, None)), block)
 
     def _interaction(self, studies: Estimates, block: Aligned) -> Values:
-        df, both = len(self.columns), self._guarded(studies, block, self.columns)
-        pooled, interactions = Pooled(both), both.terms(slice(1, None))
-        joint = (
-            pooled if both.shape is None else Pooled(self._guarded(studies, block, self.columns, joint=True))
-        )
-        slopes = Pooled(interactions)
-        values = (
-            labelled_test("joint", joint.test(df + 1).statistic, df + 1)
-            | labelled_test("within", slopes.test(df).statistic, df)
-            | labelled_test("heterogeneity", *stats.heterogeneity(both))
-            | labelled_test("heterogeneity_interaction", *stats.heterogeneity(interactions))
-        )
-        unlike = values["neg_log10_p", "heterogeneity"] > -np.log10(stats.UNLIKE_BELOW_P)
-        distrusted = self.robust & (unlike | pooled.contradicts(slopes))
-        fit = pooled.test(df, np.where(distrusted, values["statistic", "within"], np.inf))
-        # What the joint test holds beyond the interaction is uncorrelated with it, as a screen must be.
-        values["screen_neg_log10_p", "marginal"] = chi2_neg_log10_p(pooled.wald(df + 1) - pooled.wald(df), 1)
+        df, slopes = len(self.columns), studies.terms(slice(1, None))
+        within, pooled = self._statistic(slopes, block, "within"), self._pooled(studies, within=self.robust)
+        statistic = within if self.robust else pooled.wald(df)
+        # What the terms hold beyond the interaction is uncorrelated with it, as a screen must be.
+        screen = chi2_neg_log10_p(pooled.wald(df + 1) - pooled.wald(df), 1)
         return (
-            values
-            | labelled_test("interaction", fit.statistic, df)
-            | _estimated(self.terms[1:], fit.beta, fit.covariance)
+            _estimated(self.terms[1:], pooled.beta, pooled.covariance_for(statistic, df))
+            | labelled_test("interaction", statistic, df)
+            | labelled_test("within", within, df)
+            | labelled_test("joint", self._statistic(studies, block, "joint"), df + 1)
+            | labelled_test("heterogeneity", *stats.heterogeneity(studies))
+            | labelled_test("heterogeneity_interaction", *stats.heterogeneity(slopes))
+            | {("screen_neg_log10_p", "marginal"): screen}
         )
+
+    @property
+    def _binary(self) -> bool:
+        return self.records[0].n_cases is not None
+
+    def _pooled(self, studies: Estimates, within: bool = False) -> Pooled:
+        """Log odds ratios are estimated with their own weights; only their tests need typical ones."""
+        return Pooled(replace(studies, typical=None) if self._binary else studies, within)
+
+    def _statistic(self, studies: Estimates, block: Aligned, test: str) -> np.ndarray:
+        if not (self.robust and self._binary):
+            return Pooled(studies).statistic()
+        own = block.joint_statistic if test == "joint" else None
+        return stats.binary_statistic(studies, self._score_shape(block, test), own)
 
     def _estimates(self, block: Aligned) -> Estimates:
         def shifted(covariance: np.ndarray) -> np.ndarray:
@@ -112,33 +118,26 @@ class TraitModel:
         present = block.present[..., None, None]
         covariance = shifted(np.where(present, np.nan_to_num(block.covariance), np.eye(len(self.terms))))
         beta = np.where(present[..., 0], block.beta, 0) @ self.shifts.mT
-        if not self.robust or self.records[0].n_cases is not None:
+        if not self.robust:
             return Estimates(block.present, beta, covariance)
         size = np.where(block.present, block.n * block.dosage_variance, 1)[..., None, None]
         typical = shifted(self.scales[:, None]) / size
         return Estimates(block.present, beta, covariance, np.where(np.isnan(typical), covariance, typical))
 
-    def _guarded(
-        self, studies: Estimates, block: Aligned, columns: list[str], joint: bool = False
-    ) -> Estimates:
-        """Add the shape of a binary trait's score. Of several columns, the heaviest-tailed decides.
-
-        The `joint` test is as skewed as the main term, whose errors a scan corrects only with a Firth fit.
-        """
-        if not self.robust or self.records[0].n_cases is None:
-            return studies
+    def _score_shape(self, block: Aligned, test: str) -> Shape:
+        """Of several columns, the heaviest-tailed decides. `joint` is at least as skewed as the main term."""
+        columns = [] if test == "marginal" else self.columns
         moments = [
-            max((r.shapes[name] for name in columns), key=lambda s: s[1], default=[1, 1])
-            for r in self.records
+            max((record.shapes[name] for name in columns), key=lambda shape: shape[1], default=[1, 1])
+            for record in self.records
         ]
         skewness, kurtosis = np.transpose(moments)[..., None]
-        shape = stats.score_shape(
+        return stats.score_shape(
             np.where(block.present, block.frequency, 0.5),
             np.where(block.present, block.n, 1),
             np.array([[(record.n_cases or 0) / record.n] for record in self.records]),
-            Shape(np.maximum(abs(skewness), 1) if joint else skewness, kurtosis),
+            Shape(np.maximum(abs(skewness), 1) if test == "joint" else skewness, kurtosis),
         )
-        return replace(studies, shape=shape, corrected_below_p=FIRTH_BELOW_P if joint else GUARDED_BELOW_P)
 
 
 def labelled_test(test: str, statistic: np.ndarray, df: np.ndarray | int) -> Values:

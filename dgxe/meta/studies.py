@@ -183,6 +183,8 @@ def _check_is_whole(results: xr.Dataset, name: str) -> None:
         for cohort in results.attrs["cohorts"]:
             labels = set(results["terms"].values) & set(results["other_terms"].values)
             lacks += [f"term {term}" for term in term_names(list(cohort["shapes"])) if term not in labels]
+            needed_test = "joint" if cohort["shapes"] else "marginal"
+            lacks += [f"test {needed_test}"] * (needed_test not in results["tests"])
     if lacks:
         raise DgxeError(f"{name} lacks the {lacks[0]}. Give the scan's results with all their columns.")
 

@@ -24,7 +24,7 @@ _TESTS = (
     "joint",
     "within",
     "heterogeneity",
-    *_MARGINAL_TESTS[1:],
+    "heterogeneity_marginal",
     "heterogeneity_interaction",
 )
 _MOST_TASK_ROWS = 65536
@@ -106,6 +106,7 @@ def _read_aligned(studies: list[xr.Dataset], alignment: Alignment, terms: list[s
         n=stacked("n"),
         frequency=np.select([signs > 0, signs < 0], [frequency, 1 - frequency], np.nan),
         dosage_variance=stacked("dosage_variance"),
+        joint_statistic=stacked("statistic", tests=["joint" if "main" in terms else "marginal"])[..., 0],
     )
 
 

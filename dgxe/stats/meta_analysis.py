@@ -1,26 +1,24 @@
 """Fixed-effect meta-analysis of several terms at once (Manning et al. 2011), and its guards.
 
-Study k has estimates b_k with covariance V_k. With weights W_k and P = (sum W_k)^-1,
+Study k has estimates b_k with covariance V_k. With weights W_k and gains G_k = (sum W)^-1 W_k,
 
-    beta = P sum W_k b_k        covariance = P (sum W_k V_k W_k) P
+    beta = sum G_k b_k        covariance = sum G_k V_k G_k'
 
-Inverse-variance weights, W_k = V_k^-1, make the covariance P. But a sandwich V_k rises and falls with b_k
-when the trait is skewed, which biases z by about skewness * sqrt(studies / carriers in each). So the robust
-form weights by the inverse of a `typical` covariance, which does not depend on the variant's residuals.
+The textbook takes W_k = V_k^-1. But V_k rises and falls with b_k if it is a skewed trait's sandwich, or
+comes from a fit to few cases, and such weights favour one sign. So the robust tests weight by the inverse of
+a `typical` covariance, which does not depend on the trait's values in the variant's carriers.
 """
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtri, log_ndtr
 
 from dgxe.stats.linear_algebra import invert_each
-from dgxe.stats.pvalues import LN10, chi2_neg_log10_p, z_from_neg_log10_p
+from dgxe.stats.pvalues import LN10, z_from_neg_log10_p
 from dgxe.stats.tail_guard import GUARDED_BELOW_P, larger_covariance
-from dgxe.stats.variant_tests import Fit, wald
-
-UNLIKE_BELOW_P = 0.01
+from dgxe.stats.variant_tests import wald
 
 
 class Shape(NamedTuple):
@@ -34,80 +32,84 @@ class Shape(NamedTuple):
 class Estimates:
     """`present` is (studies, variants); `beta` adds a dimension of terms, and the covariances two.
 
-    Absent entries must be finite, and their covariances invertible. For the robust tests a quantitative
-    trait has `typical`, and a binary one has `shape`; a study whose own p is under `corrected_below_p`
-    has been corrected for that shape by its scan.
+    Absent entries must be finite, and their covariances invertible. Only the robust form has `typical`.
     """
 
     present: np.ndarray
     beta: np.ndarray
     covariance: np.ndarray
     typical: np.ndarray | None = None
-    shape: Shape | None = None
-    corrected_below_p: float = GUARDED_BELOW_P
 
-    def terms(self, which: slice) -> Self:
+    def terms(self, which: slice) -> "Estimates":
         typical = None if self.typical is None else self.typical[..., which, which]
-        return replace(
-            self, beta=self.beta[..., which], covariance=self.covariance[..., which, which], typical=typical
-        )
+        return Estimates(self.present, self.beta[..., which], self.covariance[..., which, which], typical)
 
 
 class Pooled:
-    """The studies' common `beta` and its `covariance`, for variants that some study has."""
+    """The studies' common `beta` and its `covariance`, for variants that some study has.
 
-    def __init__(self, studies: Estimates) -> None:
-        self._studies = studies
-        self._weights = _precision(
-            studies.covariance if studies.typical is None else studies.typical, studies.present
-        )
-        self.beta, self._typical = _weighted_mean(studies.beta, self._weights)
-        self.covariance = self._typical
-        if studies.typical is not None:
-            meat = (self._weights @ studies.covariance @ self._weights).sum(axis=0)
-            self.covariance = self._typical @ meat @ self._typical
+    Interactions also learn from how the first term, the main effect, follows the studies' mean exposures.
+    That is no interaction if main effects differ for another reason, so `within` pools them without it.
+    """
+
+    def __init__(self, studies: Estimates, within: bool = False) -> None:
+        self._typical = studies.typical
+        weighting = studies.covariance if studies.typical is None else studies.typical
+        self._gains = _gains(weighting, studies.present)
+        if within:
+            self._gains[..., 1:, 0] = 0
+            self._gains[..., 1:, 1:] = _gains(weighting[..., 1:, 1:], studies.present)
+        self.beta = np.einsum("kmab,kmb->ma", self._gains, studies.beta)
+        self.covariance = _spread(self._gains, studies.covariance)
 
     def wald(self, df: int) -> np.ndarray:
         """The plain statistic of the last `df` terms."""
         return wald(self.beta[:, -df:], self.covariance[:, -df:, -df:])
 
-    def contradicts(self, within: "Pooled") -> np.ndarray:
-        """Hausman's test of these interaction estimates against those pooled without the main terms.
+    def statistic(self) -> np.ndarray:
+        """Of all terms. As in a scan's tail guard, a small p-value's variance is at least the typical one."""
+        statistic = wald(self.beta, self.covariance)
+        if self._typical is not None:
+            tail = _in_tail(statistic, self.beta.shape[1])
+            floor = _spread(self._gains[:, tail], self._typical[:, tail])
+            statistic[tail] = wald(self.beta[tail], larger_covariance(self.covariance[tail], floor))
+        return statistic
 
-        These also learn from how the main effect follows the studies' mean exposures, which is no
-        interaction if it differs between studies for another reason.
-        """
-        df = within.beta.shape[1]
-        gain = (1 + 1e-6) * within._typical - self._typical[:, -df:, -df:]  # none if the studies are alike
-        return wald(within.beta - self.beta[:, -df:], gain) > chdtri(df, UNLIKE_BELOW_P)
-
-    def test(self, df: int, ceiling: np.ndarray | None = None) -> Fit:
-        """Test the last `df` terms. In the tail, their standard errors are stretched to match the p-value."""
-        statistic, covariance = self.wald(df), self.covariance.copy()
-        tail = np.flatnonzero(statistic > chdtri(df, GUARDED_BELOW_P))
-        guarded = self._guarded(tail, df, statistic[tail])
-        if ceiling is not None:
-            guarded = np.minimum(guarded, ceiling[tail])
-        stretch = np.sqrt(statistic[tail] / guarded)[:, None, None]
+    def covariance_for(self, statistic: np.ndarray, df: int) -> np.ndarray:
+        """With the last `df` terms' standard errors stretched, in the tail, to go with this statistic."""
+        plain, covariance = self.wald(df), self.covariance.copy()
+        tail = _in_tail(np.maximum(plain, statistic), df)
+        stretch = np.sqrt(plain[tail] / statistic[tail])[:, None, None]
         covariance[tail, -df:] *= stretch
         covariance[tail, :, -df:] *= stretch
-        statistic[tail] = guarded
-        return Fit(self.beta, covariance, statistic, chi2_neg_log10_p(statistic, df))
+        return covariance
 
-    def _guarded(self, tail: np.ndarray, df: int, statistic: np.ndarray) -> np.ndarray:
-        studies = self._studies
-        if studies.typical is not None:  # as in the scan, the sandwich may not fall below the pooled variance
-            floored = larger_covariance(self.covariance[tail, -df:, -df:], self._typical[tail, -df:, -df:])
-            return wald(self.beta[tail, -df:], floored)
-        if studies.shape is None:
-            return statistic
-        beta, covariance = studies.beta[:, tail, -df:], studies.covariance[:, tail, -df:, -df:]
-        own = _quadratic(beta, _precision(covariance, studies.present[:, tail]))
-        share = self._weights[:, tail, -1, -1] / self._weights[:, tail, -1, -1].sum(axis=0)
-        share *= own < chdtri(df, studies.corrected_below_p)
-        skewness, kurtosis = (cumulant[:, tail] for cumulant in studies.shape)
-        shape = Shape((share**1.5 * skewness).sum(axis=0), (share**2 * kurtosis).sum(axis=0))
-        return np.minimum(statistic, normal_equivalent(np.sqrt(statistic), shape) ** 2)
+
+def binary_statistic(studies: Estimates, shape: Shape, own: np.ndarray | None = None) -> np.ndarray:
+    """The robust test of all a binary trait's terms, whose score has this `shape` in each study.
+
+    `own` is each scan's statistic, if that is not the Wald statistic of its estimates. In the tail a scan
+    gives Firth's estimates, whose weight grows with the carriers' cases. Such a study enters instead as the
+    normal estimate, of typical covariance, that has its p-value. The rest are raw scores with a skewed sum.
+    """
+    assert studies.typical is not None
+    plain = _quadratic(studies.beta, _precision(studies.covariance, studies.present))
+    own = plain if own is None else np.where(studies.present & np.isfinite(own), own, plain)
+    df = studies.beta.shape[2]
+    corrected = _in_tail(own, df)
+    refitted = corrected | ~np.isclose(own, plain, rtol=1e-3, atol=1e-3)
+    beta, covariance, typical = studies.beta.copy(), studies.covariance.copy(), studies.typical[refitted]
+    beta[refitted] *= np.sqrt(own[refitted] / wald(beta[refitted], typical))[:, None]
+    covariance[refitted] = typical
+
+    statistic = Pooled(Estimates(studies.present, beta, covariance)).wald(df)
+    tail = _in_tail(statistic, df)
+    weights = _precision(covariance[:, tail], studies.present[:, tail])[..., -1, -1]
+    share = weights / weights.sum(axis=0) * ~corrected[:, tail]
+    skewness, kurtosis = (cumulant[:, tail] for cumulant in shape)
+    of_sum = Shape((share**1.5 * skewness).sum(axis=0), (share**2 * kurtosis).sum(axis=0))
+    statistic[tail] = np.minimum(statistic[tail], normal_equivalent(np.sqrt(statistic[tail]), of_sum) ** 2)
+    return statistic
 
 
 def heterogeneity(studies: Estimates) -> tuple[np.ndarray, np.ndarray]:
@@ -115,7 +117,8 @@ def heterogeneity(studies: Estimates) -> tuple[np.ndarray, np.ndarray]:
 
     def cochran(rows: np.ndarray | slice, covariance: np.ndarray) -> np.ndarray:
         beta, weights = studies.beta[:, rows], _precision(covariance, studies.present[:, rows])
-        return _quadratic(beta - _weighted_mean(beta, weights)[0], weights).sum(axis=0)
+        mean = np.einsum("mab,kmbc,kmc->ma", invert_each(weights.sum(axis=0))[0], weights, beta)
+        return _quadratic(beta - mean, weights).sum(axis=0)
 
     q, n_studies = cochran(slice(None), studies.covariance), studies.present.sum(axis=0)
     df = (n_studies - 1.0) * studies.beta.shape[2]
@@ -163,14 +166,22 @@ def normal_equivalent(z: np.ndarray, shape: Shape) -> np.ndarray:
     return z_from_neg_log10_p(-np.logaddexp(*log_tails) / LN10)
 
 
+def _in_tail(statistic: np.ndarray, df: int) -> np.ndarray:
+    return statistic > chdtri(df, GUARDED_BELOW_P)
+
+
 def _precision(covariance: np.ndarray, present: np.ndarray) -> np.ndarray:
     inverse = invert_each(covariance.reshape(-1, *covariance.shape[2:]))[0]
     return inverse.reshape(covariance.shape) * present[..., None, None]
 
 
-def _weighted_mean(beta: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    inverse = invert_each(weights.sum(axis=0))[0]
-    return np.einsum("mab,mb->ma", inverse, np.einsum("kmab,kmb->ma", weights, beta)), inverse
+def _gains(covariance: np.ndarray, present: np.ndarray) -> np.ndarray:
+    weights = _precision(covariance, present)
+    return invert_each(weights.sum(axis=0))[0] @ weights
+
+
+def _spread(gains: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    return (gains @ covariance @ gains.mT).sum(axis=0)
 
 
 def _quadratic(beta: np.ndarray, weights: np.ndarray) -> np.ndarray:

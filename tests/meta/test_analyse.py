@@ -8,7 +8,7 @@ from scipy import stats
 
 import dgxe
 from dgxe.cli.main import main
-from tests.cohorts import COVARIATES, as_dataset, as_dosages
+from tests.cohorts import COVARIATES, as_dataset, as_dosages, draw_phenotypes
 from tests.textbook.variants import impute
 
 
@@ -17,19 +17,20 @@ def meta(*studies, **options):
 
 
 @pytest.mark.parametrize(
-    ("people", "trait", "exposure"),
+    ("people", "trait", "exposure", "method"),
     [
-        ("large_cohort", "bmi", "activity"),
-        ("large_cohort", "bmi", "smoker"),
-        ("large_cohort", "disease", "activity"),
-        ("sorted_cohort", "bmi", "activity"),
+        ("large_cohort", "bmi", "activity", "robust"),
+        ("large_cohort", "bmi", "smoker", "robust"),
+        ("large_cohort", "disease", "activity", "robust"),
+        ("sorted_cohort", "bmi", "activity", "inverse-variance"),
     ],
 )
-def test_three_parts_give_the_whole_cohorts_z_scores(request, people, trait, exposure):
+def test_three_parts_give_the_whole_cohorts_z_scores(request, people, trait, exposure, method):
     cohort, design = request.getfixturevalue(people), {"traits": trait, "exposure": exposure}
     flipped = as_dataset(np.where(cohort.calls < 0, -1, 2 - cohort.calls))
     flipped["variant_allele"] = flipped.variant_allele[:, ::-1]
-    combined = meta(*(cohort.scan(part, flipped if part == 1 else None, design) for part in range(3)))
+    scans = [cohort.scan(part, flipped if part == 1 else None, design) for part in range(3)]
+    combined = meta(*scans, method=method)
     whole = cohort.scan(design=design)
     z = [(results.beta / results.se)[2:] for results in (combined, whole)]  # the null variants
     assert (xr.corr(*z, dim="variants") > 0.99).all()
@@ -90,13 +91,46 @@ def test_a_main_effect_in_one_study_is_heterogeneity_and_no_interaction(sorted_c
     assert list(np.flatnonzero(robust.neg_log10_p.sel(tests="heterogeneity") > 4)) == [5]
 
 
-def test_a_true_interaction_gains_from_the_differences_between_studies(sorted_cohort):
+def test_main_effects_that_differ_a_little_cannot_move_the_interaction(scans):
+    rng = np.random.default_rng(0)
+    unlike = [
+        scan.assign(beta=scan.beta + scan.se * (scan.terms == "main") * rng.standard_normal(scan.se.shape))
+        for scan in scans
+    ]
+    before, after = (meta(*studies).sel(terms="interaction") for studies in (scans, unlike))
+    np.testing.assert_allclose(after.beta, before.beta)
+    moved = ~np.isclose(after.neg_log10_p, before.neg_log10_p).all(axis=(0, 1))
+    assert set(after.tests.values[moved]) == {"joint", "heterogeneity"}
+
+
+def test_one_studys_firth_fit_of_a_few_cases_does_not_decide_the_tests():
+    rng = np.random.default_rng(0)
+    calls = rng.binomial(2, 0.01, (30, 9000)).astype(np.int8)
+    table = draw_phenotypes(rng, calls).assign(disease=1 * (np.arange(9000) % 100 == 0))
+    calls[:10, ::100], calls[:10, :500:100] = 0, 1  # five of the first study's 30 cases, and no others
+
+    def scan(people):
+        design = dgxe.make_design(table[people], traits="disease", exposure="activity")
+        return dgxe.scan_variants(as_dataset(calls), design, progress=False)
+
+    def strength(results):
+        return results.neg_log10_p.sel(tests=["marginal", "joint"]).values[:10]
+
+    first, *others = (scan(slice(start, start + 3000)) for start in (0, 3000, 6000))
+    assert (strength(first) > 2).all()
+    assert (strength(meta(first, *others)) < strength(scan(slice(None))) + 0.5).all()
+    alone = meta(first, others[0].isel(variants=slice(10, None)))
+    np.testing.assert_allclose(strength(alone), strength(first), rtol=1e-4)
+
+
+def test_inverse_variance_gains_from_the_differences_between_studies(sorted_cohort):
     cohort = sorted_cohort
     table = cohort.table.assign(
         bmi=cohort.table.bmi + 0.05 * cohort.table.activity * np.maximum(cohort.calls[5], 0)
     )
     scans = [cohort.scan(part, as_dataset(cohort.calls[:40]), {"table": table}) for part in range(3)]
-    interaction, within = meta(*scans).statistic.sel(tests=["interaction", "within"]).values[5, 0]
+    combined = meta(*scans, method="inverse-variance")
+    interaction, within = combined.statistic.sel(tests=["interaction", "within"]).values[5, 0]
     assert interaction > 1.5 * within > 30
 
 
@@ -198,6 +232,7 @@ def test_other_mistakes(cohort, scans):
         ([scans[0], as_dataset(cohort.calls)], "does not hold the results of a scan"),
         ([scans[0], scans[1].sel(traits="bmi")], "has no traits left"),
         ([scans[0], scans[1].sel(terms=["main"])], "lacks the term marginal"),
+        ([scans[0], scans[1].sel(tests=["interaction"])], "lacks the test joint"),
         ([scans[0], scans[1].drop_vars("covariance")], "lacks the variable covariance"),
     ]:
         with pytest.raises(dgxe.DgxeError, match=message):

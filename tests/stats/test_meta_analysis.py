@@ -25,7 +25,7 @@ def test_inverse_variance_is_generalised_least_squares(seed, n_studies, n_terms)
     kept = studies.present[:, 0]
     stacked = np.tile(np.eye(n_terms), (n_studies - 1, 1))
     gls = GLS(beta[kept].ravel(), stacked, linalg.block_diag(*covariance[kept, 0])).fit()
-    fit = Pooled(studies).test(n_terms)
+    fit = Pooled(studies)
     np.testing.assert_allclose(fit.beta[0], gls.params, atol=1e-9)
     np.testing.assert_allclose(fit.covariance[0], gls.normalized_cov_params, atol=1e-9)
     np.testing.assert_allclose(np.ravel(heterogeneity(studies)), [gls.ssr, gls.df_resid])
@@ -42,9 +42,10 @@ def test_one_term_is_the_usual_fixed_effect():
 @pytest.mark.parametrize(("sandwich", "expected"), [([0.1, 0.3], 1 / 2), ([1.0, 3.0], 4 / 4)])
 def test_robust_weights_ignore_the_sandwich_and_its_tail_has_a_floor(sandwich, expected):
     beta, typical = np.array([3.0, 5.0]).reshape(2, 1, 1), np.ones((2, 1, 1, 1))
-    fit = Pooled(Estimates(np.ones((2, 1), bool), beta, np.reshape(sandwich, typical.shape), typical)).test(1)
-    assert (fit.beta.item(), fit.covariance.item()) == pytest.approx((4, expected))
-    assert fit.statistic.item() == pytest.approx(16 / expected)
+    fit = Pooled(Estimates(np.ones((2, 1), bool), beta, np.reshape(sandwich, typical.shape), typical))
+    statistic = fit.statistic()
+    assert (fit.beta.item(), statistic.item()) == pytest.approx((4, 16 / expected))
+    assert fit.covariance_for(statistic, 1).item() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("up", "down"), [(30, 0.1), (30, 10), (20, 20), (5000, 100)])
