@@ -2,7 +2,17 @@
 
 from dgxe.engine.compute import Compute, run_tasks
 from dgxe.engine.graph import Deferred, Shared
-from dgxe.engine.scans import Layout, scan_pieces, scan_rows
+from dgxe.engine.scans import Layout, scan_pieces, scan_rows, write_missing
 from dgxe.io.outputs import Output
 
-__all__ = ["Compute", "Deferred", "Layout", "Output", "Shared", "run_tasks", "scan_pieces", "scan_rows"]
+__all__ = [
+    "Compute",
+    "Deferred",
+    "Layout",
+    "Output",
+    "Shared",
+    "run_tasks",
+    "scan_pieces",
+    "scan_rows",
+    "write_missing",
+]

@@ -7,16 +7,8 @@ from typing import Any
 
 import numpy as np
 
-Batch = tuple[np.ndarray, np.ndarray]
-
 _VALUES_IN_MEMORY = 2**21
 _ENTRY = np.dtype([("row", np.int64), ("negated", np.float64)])  # negated, as NumPy sorts upwards
-
-
-def ranked(column: Any) -> Iterator[Batch]:
-    """Batches of (rows, values) of a 1-D array or DataArray: largest first, ties in row order, no NaN."""
-    with Ranking(column) as ranking:
-        yield from ranking.batches(0)
 
 
 class Ranking:
@@ -41,7 +33,8 @@ class Ranking:
     def count(self, column: int) -> int:
         return sum(map(len, self._runs[column]))
 
-    def batches(self, column: int) -> Iterator[Batch]:
+    def batches(self, column: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Rows and their values: largest first, ties in row order, and no NaN."""
         unread = list(self._runs[column])
         heads = [np.empty(0, _ENTRY)] * len(unread)
         head_size = max(1, _VALUES_IN_MEMORY // max(1, len(unread)))

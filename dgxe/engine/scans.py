@@ -19,9 +19,10 @@ from dgxe.engine.graph import Preflight, Shared, own_arguments
 from dgxe.errors import DgxeError
 from dgxe.io.drafts import Draft, draft_store
 from dgxe.io.outputs import Output
-from dgxe.io.results import open_results, stamped, write_dataset
+from dgxe.io.results import open_results, stamped, stored_variables, write_dataset
 from dgxe.io.storage import StorageError
 from dgxe.io.zarr_format import Array, numpy_type
+from dgxe.stats.linear_algebra import tiles
 
 Values = dict[str, np.ndarray]
 
@@ -47,7 +48,7 @@ class Layout:
         ]
 
     def blocks(self, rows: int) -> list[slice]:
-        return [slice(start, min(start + rows, self.size)) for start in range(0, self.size, rows)]
+        return tiles(self.size, rows)
 
     def empty_store(self, chunk_rows: int) -> dict[str, bytes]:
         """The files that no task writes. Making them through xarray would cost the import of dask.array."""
@@ -77,21 +78,25 @@ def scan_rows(
     row_bytes = sum(math.prod(array.chunks) * array.dtype.itemsize for array in layout.arrays(1))
     while task_rows > 1 and task_rows * row_bytes > _MOST_BLOCK_BYTES:
         task_rows //= 2
+    coords = {  # without `fastpath`, xarray imports dask.array
+        name: xr.Variable(name, np.array(labels, object), fastpath=True)
+        for name, labels in layout.coords.items()
+    }
     if output.path is None:
         blocks = run_tasks(
             function, [arguments(rows) for rows in layout.blocks(task_rows)], compute, label, preflight
         )
         variables = {array.name: (array.dims, _joined(array, blocks)) for array in layout.arrays(task_rows)}
-        coords = {name: np.array(labels, object) for name, labels in layout.coords.items()}
         return xr.Dataset(variables, coords, attrs)
     with draft_store(output.path, output.overwrite, attrs, task_rows=task_rows) as draft:
-        if draft:
-            task_rows = draft.plan["blocks"]["task_rows"]
-            arrays = layout.arrays(task_rows)
-            draft.arrays.write(layout.empty_store(task_rows), scratch=draft.work)
-            calls = {str(number): arguments(rows) for number, rows in enumerate(layout.blocks(task_rows))}
-            _run_missing(partial(_write_rows, function, arrays), calls, draft, compute, label, preflight)
-    return open_results(output.path)
+        if draft is None:
+            return open_results(output.path)
+        task_rows = draft.plan["blocks"]["task_rows"]
+        arrays = layout.arrays(task_rows)
+        draft.arrays.write(layout.empty_store(task_rows), scratch=draft.work)
+        calls = {str(number): arguments(rows) for number, rows in enumerate(layout.blocks(task_rows))}
+        write_missing(partial(_write_rows, function, arrays), calls, draft, compute, label, preflight)
+    return xr.Dataset(stored_variables(draft.store, arrays), coords, attrs)
 
 
 def scan_pieces(
@@ -118,7 +123,7 @@ def scan_pieces(
                 f"{number}-of-{len(arguments)}-{tokenize(own_arguments(args))}": args
                 for number, args in enumerate(arguments)
             }
-            _run_missing(partial(_write_piece, function), calls, draft, compute, label, preflight)
+            write_missing(partial(_write_piece, function), calls, draft, compute, label, preflight)
             results = assemble([_read_piece(draft, name) for name in calls])
             attrs.update(results.attrs | attrs)
             write_dataset(draft, results)
@@ -131,7 +136,7 @@ def _joined(array: Array, blocks: list[Values]) -> np.ndarray:
     return np.concatenate(parts) if parts else np.empty(array.shape, array.dtype)
 
 
-def _run_missing(
+def write_missing(
     write: Callable[..., None],
     calls: dict[str, tuple],
     draft: Draft,
@@ -139,6 +144,7 @@ def _run_missing(
     label: str,
     preflight: Preflight,
 ) -> None:
+    """Run `write(draft, name, *args)` for each block that is not done. It must end in `draft.write_block`."""
     done = draft.done().intersection(calls)
     if done:
         logging.getLogger("dgxe").info(

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -31,15 +31,23 @@ def open_results(path: str | os.PathLike) -> xr.Dataset:
     """Open stored results. Values are read when they are used, so the store may be larger than memory."""
     store = Folder.at(path)
     _check_is_results(store)
-    receipt = store.read(RECEIPT)
-    stored = with_retries(_open_zarr, store)
-    variables = {}
-    for name, variable in stored.variables.items():
-        reader = _Reader(store, receipt, str(name), variable)
-        variables[name] = lazy_variable(variable, numpy_type(variable.dtype), reader)
-        variables[name].attrs = variable.attrs
-    coords = {name: variables.pop(name).load() for name in stored.coords}
-    return xr.Dataset(variables, coords, stored.attrs)
+    reader = _Reader(store)
+    variables = {
+        name: reader.lazy(str(name), variable, numpy_type(variable.dtype))
+        for name, variable in reader.stored.variables.items()
+    }
+    coords = {name: variables.pop(name).load() for name in reader.stored.coords}
+    return xr.Dataset(variables, coords, reader.stored.attrs)
+
+
+def stored_variables(store: Folder, arrays: list[Array]) -> dict[str, xr.Variable]:
+    """As `open_results` gives them. Their writer need not open the store, and wait for zarr's import."""
+    reader, variables = _Reader(store), {}
+    for array in arrays:
+        encoding = {"preferred_chunks": dict(zip(array.dims, array.chunks, strict=True))}
+        like = xr.Variable(array.dims, np.broadcast_to(0, array.shape), array.attrs, encoding, fastpath=True)
+        variables[array.name] = reader.lazy(array.name, like, array.dtype)
+    return variables
 
 
 def save_results(dataset: xr.Dataset, path: str | os.PathLike, overwrite: bool = False) -> None:
@@ -88,44 +96,44 @@ def _check_is_results(store: Folder) -> None:
         )
 
 
-def _open_zarr(store: Folder) -> xr.Dataset:
-    # Naming the backend's class saves importing every other backend that is installed.
-    return xr.open_dataset(
-        store.url,
-        engine=xr.backends.ZarrBackendEntrypoint,
-        cache=False,
-        consolidated=store.read(".zmetadata") is not None,
-    )
-
-
-@dataclass(eq=False, repr=False)
 class _Reader:
-    """Guards a stored variable against the two ways in which Zarr gives wrong values without a word."""
+    """Guards stored variables against the two ways in which Zarr gives wrong values without a word."""
 
-    store: Folder
-    receipt: bytes | None
-    name: str
-    variable: xr.Variable
-    counted: bool = False
+    def __init__(self, store: Folder) -> None:
+        self._store, self._receipt = store, store.read(RECEIPT)
+        self._counted: set[str] = set()
 
-    def __call__(self, key: Key) -> np.ndarray:
-        if self.store.read(RECEIPT) != self.receipt:
+    @cached_property
+    def stored(self) -> xr.Dataset:
+        # Naming the backend's class saves importing every other backend that is installed.
+        options: dict[str, Any] = {"engine": xr.backends.ZarrBackendEntrypoint, "cache": False}
+        consolidated = self._store.read(".zmetadata") is not None
+        return with_retries(lambda: xr.open_dataset(self._store.url, consolidated=consolidated, **options))
+
+    def lazy(self, name: str, like: xr.Variable, dtype: np.dtype) -> xr.Variable:
+        variable = lazy_variable(like, dtype, partial(self._read, name))
+        variable.attrs = like.attrs
+        return variable
+
+    def _read(self, name: str, key: Key) -> np.ndarray:
+        if self._store.read(RECEIPT) != self._receipt:
             raise DgxeError(
-                f"{self.store} was replaced or removed after these results were opened. Open it again; "
+                f"{self._store} was replaced or removed after these results were opened. Open it again; "
                 "to keep results in memory, call .load() on them first."
             )
-        if self.receipt and not self.counted:  # other writers may leave out empty chunks; we never do
-            self._count_chunks()
-        return with_retries(lambda: self.variable[key].values)
+        variable = self.stored.variables[name]
+        if self._receipt and name not in self._counted:  # other writers may leave out empty chunks
+            self._count_chunks(name, variable)
+        return with_retries(lambda: variable[key].values)
 
-    def _count_chunks(self) -> None:
-        sizes = zip(self.variable.shape, self.variable.encoding["chunks"], strict=True)
+    def _count_chunks(self, name: str, variable: xr.Variable) -> None:
+        sizes = zip(variable.shape, variable.encoding["chunks"], strict=True)
         expected = math.prod(math.ceil(size / chunk) for size, chunk in sizes)
-        names = (self.store / self.name).names()
-        found = sum(name[0].isdigit() for name in names)
-        if found < expected and ".zarray" in names:  # a web server may list nothing
+        files = (self._store / name).names()
+        found = sum(file[0].isdigit() for file in files)
+        if found < expected and ".zarray" in files:  # a web server may list nothing
             raise DgxeError(
-                f"{self.store} is incomplete: {self.name} has {found:,} of its {expected:,} chunks. "
+                f"{self._store} is incomplete: {name} has {found:,} of its {expected:,} chunks. "
                 "Copy the store again, or repeat its scan with --overwrite."
             )
-        self.counted = True
+        self._counted.add(name)

@@ -110,9 +110,9 @@ def test_the_active_client_is_used_unless_threads_are_given(cluster):
     assert Compute().scheduler is None
 
 
-def test_a_local_scan_imports_neither_distributed_nor_dask_array(tmp_path):
+def test_a_local_scan_leaves_the_slow_imports_out(tmp_path):
     code = f"from tests.toy_scan import *; import sys; scan({str(tmp_path)!r}); "
-    code += "sys.exit('distributed' in sys.modules or 'dask.array' in sys.modules)"
+    code += "sys.exit(bool({'distributed', 'dask.array', 'zarr'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

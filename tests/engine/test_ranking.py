@@ -11,12 +11,17 @@ values_with_ties = st.lists(
 )
 
 
+def ranked(column):
+    with ranking.Ranking(column) as table:
+        return list(table.batches(0))
+
+
 @settings(max_examples=200)
 @given(values_with_ties, st.integers(1, 40))
 def test_merged_runs_equal_a_stable_sort(values, memory):
     values = np.array(values)
     with mock.patch.object(ranking, "_VALUES_IN_MEMORY", memory):
-        batches = list(ranking.ranked(values))
+        batches = ranked(values)
     expected = sorted(np.flatnonzero(~np.isnan(values)), key=lambda row: -values[row])
     assert [row for rows, _ in batches for row in rows] == expected
     assert [value for _, batch in batches for value in batch] == list(values[expected])
@@ -25,6 +30,6 @@ def test_merged_runs_equal_a_stable_sort(values, memory):
 def test_batches_stay_within_memory(monkeypatch):
     monkeypatch.setattr(ranking, "_VALUES_IN_MEMORY", 1000)
     for column in (np.zeros(20_000), np.arange(20_000.0), np.random.default_rng(1).random(20_000)):
-        sizes = [len(rows) for rows, _ in ranking.ranked(column)]
+        sizes = [len(rows) for rows, _ in ranked(column)]
         assert sum(sizes) == 20_000
         assert 0 < min(sizes) <= max(sizes) <= 1000

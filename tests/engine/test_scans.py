@@ -20,7 +20,9 @@ def journal(tmp_path):
 @given(st.integers(0, 40), st.integers(1, 50))
 def test_stored_rows_equal_those_in_memory(tmp_path_factory, size, task_rows):
     in_memory = scan(size=size, task_rows=task_rows)
-    stored = scan(tmp_path_factory.mktemp("scan"), size=size, task_rows=task_rows)
+    stored = scan(folder := tmp_path_factory.mktemp("scan"), size=size, task_rows=task_rows)
+    xr.testing.assert_identical(open_results(folder), in_memory)
+    assert stored.beta.encoding == open_results(folder).beta.encoding
     xr.testing.assert_identical(stored, in_memory)
     for name, expected in toy_scan.values(slice(0, size)).items():
         np.testing.assert_array_equal(stored[name].values.ravel(), expected.ravel())
