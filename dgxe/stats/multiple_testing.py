@@ -11,7 +11,7 @@ Each is a rising function of p with few steps below 1, so only those steps are k
 in batches.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,6 +21,8 @@ from scipy import special
 from dgxe.stats.pvalues import z_from_neg_log10_p
 
 Method = Literal["bonferroni", "holm", "fdr_bh", "fdr_by"]
+
+GENOME_WIDE_P = 5e-8
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ def fit_correction(batches: Iterable[np.ndarray], m: int, method: Method) -> Cor
             scaled = np.minimum(np.minimum.accumulate(scaled), ceiling)
             ceiling = scaled[-1]
         cutoffs, adjusted = _steps(np.append(cutoffs, batch), np.append(adjusted, scaled))
-    return Correction(cutoffs[::-1], adjusted[::-1], _inflation(middle))
+    return Correction(cutoffs[::-1], adjusted[::-1], inflation(middle))
 
 
 def _multiplier(rank: np.ndarray, m: int, method: Method) -> np.ndarray | int:
@@ -69,8 +71,11 @@ def _steps(cutoffs: np.ndarray, scaled: np.ndarray) -> tuple[np.ndarray, np.ndar
     return cutoffs[is_step], scaled[is_step]
 
 
-def _inflation(middle: list[float]) -> float:
-    """Genomic inflation: the median p-value as a chi-squared on 1 df, over that of p = 0.5."""
+def inflation(middle: Sequence[float]) -> float:
+    """Genomic inflation: the median p-value as a chi-squared on 1 df, over that of p = 0.5.
+
+    `middle` is the one or two middle values of -log10 p.
+    """
     if not middle:
         return np.nan
     return float(np.mean(z_from_neg_log10_p(middle) ** 2) / special.chdtri(1, 0.5))

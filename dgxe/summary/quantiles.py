@@ -1,9 +1,8 @@
 """The distribution of any number of p-values, in bounded memory."""
 
 import numpy as np
-from scipy.special import chdtri
 
-from dgxe.stats.pvalues import z_from_neg_log10_p
+from dgxe.stats.multiple_testing import inflation
 
 # -log10 p from which on no value is ever merged or thinned.
 STRONG = 4.0
@@ -37,11 +36,10 @@ class Quantiles:
         return np.cumsum(counts[order]) - counts[order] + 1, values[order]
 
     def inflation(self) -> float:
-        """Lambda: the median p-value as a chi-squared on 1 df, over that of p = 0.5."""
         if not self.count:
             return np.nan
         middle = np.interp([(self.count + 1) // 2, self.count // 2 + 1], *self.order_statistics())
-        return float(np.mean(z_from_neg_log10_p(middle) ** 2) / chdtri(1, 0.5))
+        return inflation(middle.tolist())
 
     def _merge(self) -> None:
         bins = (self._values * (_BINS / STRONG)).astype(np.intp)

@@ -14,10 +14,10 @@ from dgxe.scanning import check_choice
 from dgxe.schema import VARIANT_LABELS
 from dgxe.stats.ld import clump_leaders
 from dgxe.stats.linear_algebra import tiles
+from dgxe.stats.multiple_testing import GENOME_WIDE_P
 from dgxe.twostep.linkage import Linkage, variant_labels
 from dgxe.twostep.testing import READ_VALUES
 
-GENOME_WIDE_P = 5e-8
 _COLUMNS = ["trait", "locus", *VARIANT_LABELS, "neg_log10_p", "start", "end", "n_hits", "hits"]
 _NUMBERS = dict.fromkeys(["locus", "base_pair_location", "start", "end", "n_hits"], int) | {
     "neg_log10_p": float
