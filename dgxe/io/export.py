@@ -69,6 +69,8 @@ def export_results(
         )
     if test is not None or max_p is not None or significant or format == "gwas-ssf":
         test = _checked_test(flat, test)
+    if significant and test != "interaction" and _decided_in_two_steps(flat.results):
+        raise DgxeError(f"two-step testing decides only the interaction test. Filter {test} with max_p")
     wanted = RowFilter(test, max_p, significant)
     if format not in ("gwas-ssf", "gem"):
         return _write(flat.batches(flat.variables(), wanted), out, format, gzipped, overwrite)
@@ -110,6 +112,10 @@ def _checked_test(flat: FlatResults, test: str | None) -> str:
     if test not in tests:
         raise DgxeError(f"these results have no {test!r} test. Choose from {', '.join(tests)} with --test")
     return test
+
+
+def _decided_in_two_steps(results: xr.Dataset) -> bool:
+    return "neg_log10_p_two_step" in results and "tests" not in results["significant"].dims
 
 
 def _check_one_trait(flat: FlatResults, format: str) -> None:

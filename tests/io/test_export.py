@@ -105,6 +105,8 @@ def test_only_significant_rows(snps, exported):
         whole, kept = exported(results), exported(results, significant=True, test=test)
         assert 0 < len(kept) < len(whole)
         assert list(kept.variant_id) == list(whole.variant_id[whole[column]])
+    with pytest.raises(DgxeError, match="decides only the interaction"):
+        exported(dgxe.two_step(snps), significant=True, test="joint")
 
 
 def test_a_small_table_keeps_its_order_and_gains_p_values(tmp_path):
