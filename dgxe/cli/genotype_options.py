@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dgxe.cli.options import given, group
+from dgxe.cli.options import CommaList, given, group
 
 if TYPE_CHECKING:
     from dgxe.io.genotypes import Genotypes
@@ -29,10 +29,17 @@ genotype_options = group(
     ),
 )
 
+place_options = group(
+    click.option("--chr", "chromosomes", type=CommaList(), help="Only these chromosomes."),
+    click.option("--region", "regions", type=CommaList(), help="Only these regions, such as 1:1000-2000."),
+)
+
 
 def pop_genotypes(options: dict[str, Any]) -> "Genotypes":
     """Take these flags out of `options`. Not a Dataset, which would cost the import of dask.array."""
     from dgxe.io.genotypes import as_genotypes
 
     flags = given({name: options.pop(name) for name in ("sample", "bgen_alleles", "field")})
+    # So that an indexed VCF is read only in part. They stay in `options`: selecting them again is free.
+    flags |= {name: options.get(name) for name in ("chromosomes", "regions")}
     return as_genotypes(options.pop("genotypes"), **flags)

@@ -5,14 +5,17 @@ from typing import Any
 import click
 
 from dgxe.cli import options as flags
-from dgxe.cli.genotype_options import genotype_options, pop_genotypes
+from dgxe.cli.genotype_options import genotype_options, place_options, pop_genotypes
 
 
 @click.command("import")
 @genotype_options
+@place_options
 @flags.output("The Zarr store to write: a path or a URL.")
 @flags.compute
-def import_command(out: str, overwrite: bool, **options: Any) -> None:
+def import_command(
+    out: str, overwrite: bool, threads: int | None, scheduler: str | None, **options: Any
+) -> None:
     """Convert genotypes to one Zarr store, which sgkit also opens.
 
     GENO is one or more .bed, .pgen, .bgen, VCF or BCF files, or stores. The same command continues an import
@@ -25,4 +28,4 @@ def import_command(out: str, overwrite: bool, **options: Any) -> None:
     from dgxe.engine import Compute
     from dgxe.importing import write_store
 
-    write_store(pop_genotypes(options), out, overwrite, Compute(**options))
+    write_store(pop_genotypes(options), out, overwrite, Compute(threads, scheduler))

@@ -31,7 +31,7 @@ def run(**options: Any) -> None:
       dgxe run demo/cohort.bed --genes demo/genes.bed --pheno demo/pheno.tsv \\
           --pheno-name bmi --exposure activity --covar-name age,sex,pc1,pc2 --out study
     """
-    genes = pop_genes(options) if options["genes"] else None
+    genes = pop_genes(options)
     dgxe.run_study(pop_genotypes(options), pop_design(options), genes=genes, **given(options))
 
 

@@ -34,9 +34,11 @@ gene_options = group(
 
 
 def pop_genes(options: dict[str, Any]) -> Any:
-    """The table that --genes and the flags about its file describe."""
+    """The table that --genes and the flags about its file describe, or None without one."""
     path, types, ranges, kind = map(options.pop, ("genes", "gene_types", "pathway_genes", "gene_format"))
-    return dgxe.read_genes(path, gene_types=types, genes=ranges, format=kind)
+    if path is None and (types or ranges or kind):
+        raise click.UsageError("--gene-types, --pathway-genes and --gene-format need --genes FILE.")
+    return None if path is None else dgxe.read_genes(path, gene_types=types, genes=ranges, format=kind)
 
 
 @click.command("scan-genes")

@@ -4,6 +4,7 @@ from typing import get_args
 
 import click
 
+from dgxe.cli.genotype_options import place_options
 from dgxe.cli.options import CommaList, Decorator, group, output
 from dgxe.schema import Adjust, Inference
 
@@ -20,10 +21,7 @@ scan_options = group(
         help="full: also adjust for a spline of the exposure and for covariate x exposure.  [default: full]",
     ),
     click.option("--extract", metavar="FILE", help="Scan only the variant IDs in this file."),
-    click.option("--chr", "chromosomes", type=CommaList(), help="Scan only these chromosomes."),
-    click.option(
-        "--region", "regions", type=CommaList(), help="Scan only these regions, such as 1:1000-2000."
-    ),
+    place_options,
     click.option("--maf", type=float, help="Least minor allele frequency.  [default: 0; in genes 0.05]"),
     click.option("--mac", type=float, help="Least minor allele count.  [default: 20 for single variants]"),
     click.option("--geno", type=float, help="Largest share of missing calls.  [default: 1; in genes 0.05]"),
