@@ -97,10 +97,8 @@ class Decomposer:
             used = np.flatnonzero(components.loadings.any(axis=0))
             loaded, loadings = variants[used], components.loadings[:, used]
             for piece in self._reader.pieces(loaded.rows):
-                block = self._reader.read(loaded.rows[piece]).take_samples(self._people)
-                add_scores(
-                    block, loaded.means[piece], loadings[:, piece], scores[first : first + len(loadings)]
-                )
+                block, own = self._reader.read(loaded.rows[piece]), scores[first : first + len(loadings)]
+                add_scores(block, loaded.means[piece], loadings[:, piece], self._people, own)
             first += len(loadings)
         return scores
 

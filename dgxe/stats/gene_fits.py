@@ -56,6 +56,11 @@ class Outcome:
             return np.ones(len(self.residuals), np.float32)
         return np.abs(self.residuals) * (1 - np.abs(self.residuals))
 
+    @cached_property
+    def deviance(self) -> float:
+        """Of a binary trait."""
+        return -2 * np.log1p(-np.abs(self.residuals)).sum()
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -100,8 +105,7 @@ def fit_models(terms: Terms, outcome: Outcome, models: list[np.ndarray]) -> list
     score = terms.score(outcome.residuals)
     if outcome.log_odds is None:
         return _least_squares(terms, outcome.residuals, score, models)
-    signs = np.sign(outcome.residuals)
-    return [_logistic(terms, outcome.log_odds, signs, score, standing) for standing in models]
+    return [_logistic(terms, outcome, score, standing) for standing in models]
 
 
 def newton_step(information: np.ndarray, score: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -126,22 +130,21 @@ def _least_squares(terms: Terms, trait: np.ndarray, score: np.ndarray, models: l
     ]
 
 
-def _logistic(
-    terms: Terms, log_odds: np.ndarray, signs: np.ndarray, score: np.ndarray, standing: np.ndarray
-) -> Fit:
-    """Newton's method from the null model. `signs` is 1 for a case and -1 for a control."""
-    coefficients, misses = np.zeros(len(score)), expit(-signs * log_odds)
-    information, deviance = terms.null_information, -2 * np.log1p(-misses).sum()
+def _logistic(terms: Terms, outcome: Outcome, score: np.ndarray, standing: np.ndarray) -> Fit:
+    """Newton's method from the null model. `misses` are the chances of the outcome that did not happen."""
+    coefficients, residuals, signs = np.zeros(len(score)), outcome.residuals, np.sign(outcome.residuals)
+    information, deviance = terms.null_information, outcome.deviance
     for _ in range(_MAX_ITERATIONS):
         step = newton_step(information, score, standing)
         if step @ score < _NEGLIGIBLE_GAIN:
-            return Fit(standing, coefficients, signs * misses, score, information, deviance)
+            return Fit(standing, coefficients, residuals, score, information, deviance)
         for share in 0.5 ** np.arange(10):  # a rare disease makes full steps overshoot
-            misses = expit(-signs * (log_odds + terms.predict((coefficients + share * step)[None])[0]))
+            moved = coefficients + share * step
+            misses = expit(-signs * (outcome.log_odds + terms.predict(moved[None])[0]))
             with np.errstate(divide="ignore"):
                 trial = -2 * np.log1p(-misses).sum()
             if trial < deviance + 1e-3:
                 break
-        coefficients, deviance = coefficients + share * step, trial
-        score, information = terms.score(signs * misses), terms.grams((misses * (1 - misses))[None])[0]
+        coefficients, deviance, residuals = moved, trial, signs * misses
+        score, information = terms.score(residuals), terms.grams((misses * (1 - misses))[None])[0]
     raise Untestable(Status.NOT_CONVERGED)

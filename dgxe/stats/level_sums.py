@@ -26,14 +26,12 @@ def level_grams(shared: np.ndarray, own: np.ndarray, starts: np.ndarray, weights
 def level_sums(shared: np.ndarray, own: np.ndarray, starts: np.ndarray, values: np.ndarray) -> np.ndarray:
     """(levels, rows): the sums of value * x."""
     sums = np.empty((len(starts) - 1, len(shared) + len(own)))
-    for level in range(len(sums)):
-        start, stop = starts[level], starts[level + 1]
-        factors = values[start:stop]
-        for row in range(sums.shape[1]):
-            x = shared[row, start:stop] if row < len(shared) else own[row - len(shared), start:stop]
+    for row in range(sums.shape[1]):
+        x = _row(shared, own, row)
+        for level in range(len(sums)):
             total = 0.0
-            for person in range(len(x)):
-                total += x[person] * factors[person]
+            for person in _people(starts, level):
+                total += x[person] * values[person]
             sums[level, row] = total
     return sums
 
@@ -44,14 +42,17 @@ def level_predictions(
 ) -> np.ndarray:
     """(models, people): x'b, where b is the (models, levels, rows) coefficients of the person's level."""
     predictions = np.zeros((len(coefficients), starts[-1]), np.float32)
+    b = np.empty(4, np.float32)
     for level in range(len(starts) - 1):
-        start, stop = starts[level], starts[level + 1]
-        for row in range(coefficients.shape[2]):
-            x = shared[row, start:stop] if row < len(shared) else own[row - len(shared), start:stop]
-            for model in range(len(coefficients)):
-                out, coefficient = predictions[model, start:stop], np.float32(coefficients[model, level, row])
-                for person in range(len(x) if coefficient else 0):
-                    out[person] += coefficient * x[person]
+        for row in range(0, coefficients.shape[2], 4):  # four at a time save most loads and stores
+            x0, x1 = _row(shared, own, row), _row(shared, own, row + 1)
+            x2, x3 = _row(shared, own, row + 2), _row(shared, own, row + 3)
+            for model, out in enumerate(predictions):
+                for at in range(4):
+                    b[at] = coefficients[model, level, row + at] if row + at < coefficients.shape[2] else 0
+                b0, b1, b2, b3 = b
+                for person in _people(starts, level):
+                    out[person] += b0 * x0[person] + b1 * x1[person] + b2 * x2[person] + b3 * x3[person]
     return predictions
 
 
@@ -74,8 +75,7 @@ def _fill_grams(
                 width = (stop - start + 15) // 16 * 16  # whole vectors
                 tile, factors = scratch[: padded * width].reshape(padded, width), roots[weighting, start:stop]
                 for row in range(n_rows):
-                    x = shared[row, start:stop] if row < len(shared) else own[row - len(shared), start:stop]
-                    out = tile[row]
+                    x, out = _row(shared, own, row)[start:stop], tile[row]
                     for person in range(len(x)):
                         out[person] = x[person] * factors[person]
                     for person in range(len(x), width):
@@ -96,22 +96,22 @@ def _add_lower_gram(tile: np.ndarray, gram: np.ndarray) -> None:
             for person in range(tile.shape[1]):
                 a, b, c, d = tile[i, person], tile[i + 1, person], tile[i + 2, person], tile[i + 3, person]
                 x, y, z = tile[j, person], tile[j + 1, person], tile[j + 2, person]
-                a0, a1, a2, b0, b1, b2 = (
-                    a0 + a * x,
-                    a1 + a * y,
-                    a2 + a * z,
-                    b0 + b * x,
-                    b1 + b * y,
-                    b2 + b * z,
-                )
-                c0, c1, c2, d0, d1, d2 = (
-                    c0 + c * x,
-                    c1 + c * y,
-                    c2 + c * z,
-                    d0 + d * x,
-                    d1 + d * y,
-                    d2 + d * z,
-                )
+                a0, a1, a2 = a0 + a * x, a1 + a * y, a2 + a * z
+                b0, b1, b2 = b0 + b * x, b1 + b * y, b2 + b * z
+                c0, c1, c2 = c0 + c * x, c1 + c * y, c2 + c * z
+                d0, d1, d2 = d0 + d * x, d1 + d * y, d2 + d * z
             sums = (a0, a1, a2, b0, b1, b2, c0, c1, c2, d0, d1, d2)
             for at in range(12):
                 gram[i + at // 3, j + at % 3] += sums[at]
+
+
+@njit(nogil=True, cache=True, inline="always")
+def _row(shared: np.ndarray, own: np.ndarray, row: int) -> np.ndarray:
+    """Of both stacks as one. Past the end, the last."""
+    return shared[row] if row < len(shared) else own[min(row - len(shared), len(own) - 1)]
+
+
+@njit(nogil=True, cache=True, inline="always")
+def _people(starts: np.ndarray, level: int) -> range:
+    """Unsigned, since a loop vectorises only if no index can count from the end."""
+    return range(np.uint64(starts[level]), np.uint64(starts[level + 1]))

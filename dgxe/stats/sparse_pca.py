@@ -20,25 +20,15 @@ _MAX_GRADIENT_STEPS = 40
 # hardly any LD reach this, and they have no sparse components to find.
 _MOST_WORK = 1e9
 
+_compiled = njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+
 
 def sparse_pca(
     covariance: np.ndarray, start: np.ndarray, ridge: float, penalties: np.ndarray
 ) -> tuple[np.ndarray, bool]:
     """Unit-length loadings, (components, variants) like the orthonormal `start`, and if they converged."""
-    ridged = covariance + ridge * np.eye(len(covariance))
-    directions, coefficients = start, np.zeros_like(start)
-    fitted = np.zeros_like(start)  # coefficients @ ridged, which the elastic net keeps up to date
-    previous, work = np.full_like(start, np.inf), 0
-    for _ in range(_MAX_ITERATIONS):
-        solved = _elastic_nets(ridged, directions @ covariance, penalties / 2, coefficients, fitted)
-        lengths = np.sqrt(np.square(coefficients).sum(axis=1, keepdims=True))
-        loadings = coefficients / np.where(lengths > 0, lengths, 1)
-        if np.abs(loadings - previous).max() <= _TOLERANCE:
-            return loadings, solved
-        if (work := work + int(np.count_nonzero(loadings)) * len(covariance)) > _MOST_WORK:
-            break
-        previous, directions = loadings, _nearest_orthonormal(fitted - ridge * coefficients)
-    return loadings, False
+    ridged, squared = covariance + ridge * np.eye(len(covariance)), covariance @ covariance.T
+    return _alternate(ridged, squared, start @ covariance, penalties / 2, _TOLERANCE, _MOST_WORK)
 
 
 def varimax(loadings: np.ndarray) -> np.ndarray:
@@ -54,12 +44,51 @@ def varimax(loadings: np.ndarray) -> np.ndarray:
     return rotated
 
 
-def _nearest_orthonormal(rows: np.ndarray) -> np.ndarray:
-    right, _, left = np.linalg.svd(rows.T, full_matrices=False)
-    return left.T @ right.T
+@_compiled
+def _alternate(
+    ridged: np.ndarray,
+    squared: np.ndarray,
+    targets: np.ndarray,
+    thresholds: np.ndarray,
+    tolerance: float,
+    most_work: float,
+) -> tuple[np.ndarray, bool]:
+    """`targets` holds S a_k, and `coefficients` b_k, as rows. `ridged` is S + ridge I, `squared` S^2."""
+    coefficients, loadings = np.zeros_like(targets), np.zeros_like(targets)
+    fitted = np.zeros_like(targets)  # coefficients @ ridged, which the elastic net keeps up to date
+    work = 0
+    for _ in range(_MAX_ITERATIONS):
+        solved = _elastic_nets(ridged, targets, thresholds, coefficients, fitted)
+        change = 0.0
+        for k, b in enumerate(coefficients):
+            scale = 1 / (np.sqrt(_dot(b, b)) or 1.0)
+            for j in range(len(b)):
+                change = max(change, abs(scale * b[j] - loadings[k, j]))
+                loadings[k, j] = scale * b[j]
+                work += len(b) * (b[j] != 0)
+        if change <= tolerance:
+            return loadings, solved
+        if work > most_work:
+            break
+        targets = _next_targets(squared, coefficients)
+    return loadings, False
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@_compiled
+def _next_targets(squared: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """A'S, which equals (B'S^2 B)^-1/2 B'S^2. As B is sparse, that is much cheaper than forming A."""
+    products = np.zeros_like(coefficients)
+    for k, b in enumerate(coefficients):
+        for j in range(len(b)):
+            if b[j] != 0:
+                _add_multiple(products[k], b[j], squared[j])
+    values, vectors = np.linalg.eigh(products @ coefficients.T)
+    for k, value in enumerate(values):
+        vectors[:, k] *= value**-0.25 if value > 1e-14 * values[-1] else 0.0  # a vanished component stays so
+    return vectors @ vectors.T @ products
+
+
+@_compiled
 def _elastic_nets(
     matrix: np.ndarray, targets: np.ndarray, thresholds: np.ndarray, rows: np.ndarray, fitted: np.ndarray
 ) -> bool:
@@ -81,13 +110,15 @@ def _elastic_nets(
     return all_solved
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@_compiled
 def _sweep(
     matrix: np.ndarray, target: np.ndarray, threshold: float, b: np.ndarray, fitted: np.ndarray
 ) -> float:
     """One round of coordinate descent; returns its largest step."""
     largest = 0.0
     for j in range(len(b)):
+        if b[j] == 0 and abs(target[j] - fitted[j]) <= threshold:
+            continue
         pull = target[j] - fitted[j] + matrix[j, j] * b[j]
         step = (pull - min(max(pull, -threshold), threshold)) / matrix[j, j] - b[j]
         if step != 0:
@@ -97,7 +128,7 @@ def _sweep(
     return largest
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@_compiled
 def _solve_on_support(
     matrix: np.ndarray, target: np.ndarray, threshold: float, b: np.ndarray, fitted: np.ndarray
 ) -> None:
@@ -134,13 +165,13 @@ def _solve_on_support(
         b[support[i]] = values[i]
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@_compiled
 def _add_multiple(target: np.ndarray, factor: float, values: np.ndarray) -> None:
     for i in range(len(target)):
         target[i] += factor * values[i]
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@_compiled
 def _dot(left: np.ndarray, right: np.ndarray) -> float:
     total = 0.0
     for i in range(len(left)):

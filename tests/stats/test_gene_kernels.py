@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from dgxe.stats.blocks import Block
 from dgxe.stats.components import find_components
 from dgxe.stats.exposure_levels import ExposureLevels
-from dgxe.stats.gene_products import cross_products
+from dgxe.stats.gene_products import add_scores, cross_products
 from dgxe.stats.gene_terms import LevelTerms, Rows
 from dgxe.stats.gene_tests import cauchy_combination
 from dgxe.stats.sparse_pca import sparse_pca
@@ -19,18 +19,24 @@ from tests.textbook import genes as textbook
 seeds = st.integers(0, 2**32 - 1)
 
 
-@given(seeds, st.sampled_from([31, 64, 65, 1001, 16_385, 33_000]), st.sampled_from([0, 0.1]), st.booleans())
-def test_cross_products_of_calls_and_dosages(seed, n, missing, packed):
+@given(seeds, st.sampled_from([31, 64, 65, 1001, 33_000]), st.integers(4, 40), st.booleans(), st.booleans())
+def test_products_and_scores_of_calls_and_dosages(seed, n, m, missing, packed):
     rng = np.random.default_rng(seed)
-    calls, analysed = draw_calls(rng, 7, n, missing), rng.random(n) < 0.8
+    calls, analysed = draw_calls(rng, m, n, 0.1 * missing), rng.random(n) < 0.8
     calls[::3] = calls[::3].clip(0)
     means = np.nanmean(as_dosages(calls)[:, analysed], axis=1)
-    centred = np.nan_to_num(as_dosages(calls) - means[:, None])[:, analysed]
+    centred = np.nan_to_num(as_dosages(calls) - means[:, None])
     block = Block.from_calls(calls) if packed else Block.from_dosages(as_dosages(calls))
-    expected, error = centred @ centred.T, n * (1e-12 if packed else 1e-6)
+    expected, error = centred * analysed @ centred.T, n * (1e-12 if packed else 1e-6)
     assert_allclose(cross_products(block, means, block, means, analysed), expected, atol=error)
-    found = cross_products(block.take(slice(3)), means[:3], block.take(slice(3, 7)), means[3:], analysed)
+    found = cross_products(block.take(slice(3)), means[:3], block.take(slice(3, m)), means[3:], analysed)
     assert_allclose(found, expected[:3, 3:], atol=error)
+
+    people = rng.permutation(np.flatnonzero(analysed))
+    loadings = rng.standard_normal((3, m)) * (rng.random((3, m)) < [[0], [0.3], [1]])
+    scores = np.ones((3, len(people)), np.float32)
+    add_scores(block, means, loadings, people, scores)
+    assert_allclose(scores, 1 + loadings @ centred[:, people], atol=1e-4)
 
 
 @given(seeds, st.integers(1, 7), st.integers(0, 2), st.integers(1, 6), st.sampled_from([2, 5, 500]))
