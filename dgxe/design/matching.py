@@ -146,9 +146,10 @@ class Design:
     def _listed(self, listed: People, genotyped: People, rows: np.ndarray) -> np.ndarray:
         """Where the genotypes have FID_IID, a list may name people as the table does."""
         found = join(genotyped, listed) >= 0
-        if found.any() or len(self.people.repeated):
-            return found
-        return (join(self.people, listed) >= 0)[rows] & (rows >= 0)
+        if not found.any() and not len(self.people.repeated):
+            found = (join(self.people, listed) >= 0)[rows] & (rows >= 0)
+        log.info("%s: its %d IDs name %d genotyped people", listed.name, listed.count, found.sum())
+        return found
 
     def _locate_predictions(self, genotyped: People, rows: np.ndarray) -> dict[str, np.ndarray]:
         if not self.predictions:

@@ -1,7 +1,6 @@
 """The rows of a delimited text file, parsed by Arrow a batch at a time, so that width costs no memory."""
 
 import csv
-from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -15,7 +14,7 @@ from dgxe.io.text import Lines
 MISSING = ("", "NA", "na", "NaN", "nan", "NAN", ".", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null")
 
 _MAX_LINES_IN_CELL = 100
-_BATCH_CHARACTERS = 1 << 21
+_BATCH_CELLS = 1 << 19
 
 
 def read_cells(
@@ -24,7 +23,8 @@ def read_cells(
     """The `needed` columns as text, null where missing, and the line on which each row begins."""
     numbers: list[int] = []
     pieces = []
-    for batch in _batches(_rows(lines, separator, name)):
+    rows = _rows(lines, separator, name)
+    while batch := dict(islice(rows, max(1, _BATCH_CELLS // width))):
         pieces.append(_parse(batch, separator, width, needed, name))
         numbers += batch
         if len(pieces[-1]) != len(batch):
@@ -56,18 +56,6 @@ def _is_whole(row: str, separator: str) -> bool:
         return bool(next(csv.reader([row], delimiter=separator, strict=True)))
     except csv.Error:
         return False
-
-
-def _batches(rows: Iterable[tuple[int, str]]) -> Iterator[dict[int, str]]:
-    batch, size = {}, 0
-    for number, row in rows:
-        batch[number] = row
-        size += len(row)
-        if size > _BATCH_CHARACTERS:
-            yield batch
-            batch, size = {}, 0
-    if batch:
-        yield batch
 
 
 def _parse(rows: dict[int, str], separator: str, width: int, needed: list[int], name: str) -> pa.Table:

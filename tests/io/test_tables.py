@@ -63,7 +63,7 @@ def fingerprint(source, **options):
 @pytest.mark.parametrize("saving", SAVINGS)
 def test_ordinary_savings_give_the_clean_table(saving, tmp_path, monkeypatch):
     monkeypatch.setattr(text, "_BLOCK", 500)
-    monkeypatch.setattr(text_cells, "_BATCH_CHARACTERS", 700)
+    monkeypatch.setattr(text_cells, "_BATCH_CELLS", 100)
     content = SAVINGS[saving]
     (tmp_path / "pheno.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
     assert fingerprint(tmp_path / "pheno.txt") == fingerprint(CLEAN)

@@ -1,24 +1,24 @@
 """The sample lists that come with genotype files: .fam, .psam and Oxford .sample."""
 
-import io
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from dgxe.errors import DgxeError
 from dgxe.io.genotypes.files import File
 from dgxe.io.genotypes.source import Samples
-from dgxe.io.text import numbered_lines, open_text, split_fields
+from dgxe.io.tables import matches
+from dgxe.io.text import open_text, split_fields
 
-_FAM_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX"]
-_MALE = {"1", "1.0", "m", "male"}
-_SEX = re.compile(r"[-0-9.]*|[mfun]|(fe)?male|nan?|unknown|other")
-
-Line = tuple[int, list[str]]
+_FAM_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX", "PHENO"]
+_MALE = r"(?i)^(1|1\.0|m|male)$"
+_SEX = r"(?i)^([-0-9.]*|[mfun]|(fe)?male|nan?|unknown|other)$"
+_NOT_BLANK = r'[^ \t,;"\x1a]'
 
 
 class SampleFile(NamedTuple):
@@ -28,7 +28,7 @@ class SampleFile(NamedTuple):
 
 @dataclass(frozen=True)
 class _Text:
-    """Equal if the content is: each chromosome has its own copy of the list, which is slow to parse."""
+    """Equal if the content is: each chromosome has its own copy of the list, which is parsed only once."""
 
     content: str
     file: File = field(compare=False)
@@ -37,6 +37,12 @@ class _Text:
     def of(cls, file: File) -> "_Text":
         with open_text(file.url) as text:
             return cls(text.read(), file)
+
+    def lines(self) -> tuple[pa.Array, np.ndarray]:
+        """Those that are not blank, and their numbers."""
+        lines = pc.split_pattern(self.content, "\n").values
+        filled = matches(lines, _NOT_BLANK)
+        return lines.filter(filled), np.flatnonzero(filled) + 1
 
 
 def read_plink_samples(file: File) -> SampleFile:
@@ -49,64 +55,73 @@ def read_oxford_samples(file: File) -> SampleFile:
     return _oxford_samples(_Text.of(file))
 
 
-@lru_cache(maxsize=1)
-def _plink_samples(text: _Text) -> SampleFile:
-    file, lines = text.file, _lines(text)
-    header = None
-    while lines and lines[0][1][0].startswith("#"):
-        fields = lines.pop(0)[1]
-        if fields[0].upper() in ("#FID", "#IID"):
-            header = [name.lstrip("#").upper() for name in fields]
-    if header is not None and "IID" not in header:
-        raise DgxeError(f"The header of {file} has no IID column. It must start with #IID or #FID IID.")
-    return _table(file, lines, header or _FAM_COLUMNS)
-
-
-@lru_cache(maxsize=1)
-def _oxford_samples(text: _Text) -> SampleFile:
-    file, lines = text.file, _lines(text)
-    if len(lines) < 2 or lines[1][1][0] != "0":
-        raise DgxeError(
-            f"{file} is not an Oxford .sample file. It must start with two header lines, "
-            "such as `ID_1 ID_2 missing sex` and `0 0 0 D`."
-        )
-    header = [name.upper() for name in lines[0][1]]
-    ids = ["FID", "IID"] if header[1:2] in (["ID_2"], ["ID2"], ["IID"]) else ["IID"]
-    return _table(file, lines[2:], ids + header[len(ids) :])
-
-
 def text_array(values: Iterable[str]) -> np.ndarray:
     return np.array(list(values), object)
 
 
-def _lines(text: _Text) -> list[Line]:
-    """PLINK splits at any white space, but a file with tabs throughout may have a space in an ID."""
-    lines = list(numbered_lines(io.StringIO(text.content)))
-    n_tabs = {line.count("\t") for _, line in lines}
-    tabbed = len(n_tabs) == 1 and len(lines[0][1].split()) == n_tabs.pop() + 1
-    return [(number, split_fields(line, "\t" if tabbed else " ")) for number, line in lines]
+@lru_cache(maxsize=1)
+def _plink_samples(text: _Text) -> SampleFile:
+    (lines, numbers), header = text.lines(), _FAM_COLUMNS
+    n_comments = np.append(matches(lines, r'^[\s"]*#'), False).argmin()
+    for names in map(_names, lines[:n_comments]):
+        if names[0] in ("#FID", "#IID"):
+            header = [name.lstrip("#") for name in names]
+    if "IID" not in header:
+        raise DgxeError(f"The header of {text.file} has no IID column. It must start with #IID or #FID IID.")
+    return _table(text, lines[n_comments:], numbers[n_comments:], header)
 
 
-def _table(file: File, lines: list[Line], header: list[str]) -> SampleFile:
-    if not lines:
-        raise DgxeError(f"{file} lists no samples.")
-    wanted = {name: header.index(name) for name in ("FID", "IID", "SEX") if name in header}
-    width = max(wanted.values()) + 1
-    for number, fields in lines:
-        if len(fields) < width:
-            raise DgxeError(
-                f"{file}, line {number}, has {len(fields)} of the {width} columns "
-                f"{' '.join(header[:width])}. Give one sample a line, with spaces or tabs between columns."
-            )
-    columns = {name: text_array(fields[at] for _, fields in lines) for name, at in wanted.items()}
-    sex = [code.lower() for code in columns.get("SEX", [""] * len(lines))]
-    if odd := {code for code in set(sex) if not _SEX.fullmatch(code)}:  # a header, or shifted columns
-        at = next(i for i, code in enumerate(sex) if code in odd)
+@lru_cache(maxsize=1)
+def _oxford_samples(text: _Text) -> SampleFile:
+    lines, numbers = text.lines()
+    if len(lines) < 2 or _names(lines[1])[0] != "0":
         raise DgxeError(
-            f"{file}, line {lines[at][0]}, has {columns['SEX'][at]!r} in column {wanted['SEX'] + 1}, "
-            "where the sex belongs (1 male, 2 female, 0 or NA unknown). Remove any extra header or column."
+            f"{text.file} is not an Oxford .sample file. It must start with two header lines, "
+            "such as `ID_1 ID_2 missing sex` and `0 0 0 D`."
         )
-    family_id = columns.get("FID")
-    if family_id is not None and (family_id == "0").all():  # PLINK's "no family ID"
-        family_id = None
-    return SampleFile(Samples(columns["IID"], family_id), np.array([code in _MALE for code in sex]))
+    header = _names(lines[0])
+    ids = ["FID", "IID"] if header[1:2] in (["ID_2"], ["ID2"], ["IID"]) else ["IID"]
+    return _table(text, lines[2:], numbers[2:], ids + header[len(ids) :])
+
+
+def _names(line: pa.Scalar) -> list[str]:
+    return split_fields(line.as_py().upper(), " ")
+
+
+def _fields(lines: pa.Array, n_columns: int, quoted: bool) -> pa.Array:
+    """PLINK splits at any white space, but a file with tabs throughout may have a space in an ID."""
+    tabbed = n_columns > 1 and (pc.count_substring(lines, "\t").to_numpy() == n_columns - 1).all()
+    if quoted:
+        return pa.array([split_fields(line, "\t" if tabbed else " ") for line in lines.to_pylist()])
+    return (
+        pc.split_pattern(lines, "\t")
+        if tabbed
+        else pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
+    )
+
+
+def _table(text: _Text, lines: pa.Array, numbers: np.ndarray, header: list[str]) -> SampleFile:
+    if not len(lines):
+        raise DgxeError(f"{text.file} lists no samples.")
+    fields = _fields(lines, len(header), '"' in text.content)
+    wanted = {name: header.index(name) for name in ("FID", "IID", "SEX") if name in header}
+    width, widths = max(wanted.values()) + 1, pc.list_value_length(fields).to_numpy()
+    if widths.min() < width:
+        at = (widths < width).argmax()
+        raise DgxeError(
+            f"{text.file}, line {numbers[at]}, has {widths[at]} of the {width} columns "
+            f"{' '.join(header[:width])}. Give one sample a line, with spaces or tabs between columns."
+        )
+    columns = {name: pc.utf8_trim_whitespace(pc.list_element(fields, at)) for name, at in wanted.items()}
+    sex = columns.get("SEX", pa.repeat("", len(lines))).dictionary_encode()
+    if not (known := matches(sex.dictionary, _SEX)[sex.indices]).all():  # a header, or shifted columns
+        raise DgxeError(
+            f"{text.file}, line {numbers[known.argmin()]}, has {sex[known.argmin()].as_py()!r} in column "
+            f"{wanted['SEX'] + 1}, where the sex belongs (1 male, 2 female, 0 or NA unknown). "
+            "Remove any extra header or column."
+        )
+    has_families = "FID" in columns and pc.any(pc.not_equal(columns["FID"], "0")).as_py()  # PLINK's "none"
+    family_id = np.array(columns["FID"]) if has_families else None
+    return SampleFile(
+        Samples(np.array(columns["IID"]), family_id), matches(sex.dictionary, _MALE)[sex.indices]
+    )

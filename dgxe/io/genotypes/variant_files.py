@@ -35,6 +35,8 @@ class _Layout:
     def parse(self, text: bytes) -> pa.Table:
         if text.isspace() or not text:
             text = b"\n"
+        if b'"' in text:  # R quotes text unless told not to
+            text = re.sub(rb'(?<!\S)"([^"\s]+)"(?!\S)', rb"\1", text)
         try:
             table = self._read(text.translate(_PLAIN_SEPARATORS))
         except pa.ArrowInvalid:  # aligned columns, or trailing ones that not all lines have
@@ -106,7 +108,8 @@ class VariantFile:
 
     def _columns(self, header: bytes | None, first_line: bytes) -> tuple[str, ...]:
         if header is None:
-            return tuple(name for name in _BIM_COLUMNS if name != "CM" or len(first_line.split()) != 5)
+            has_cm = len(first_line.split()) != 5 or first_line.strip().count(b"\t") == 5
+            return tuple(name for name in _BIM_COLUMNS if name != "CM" or has_cm)
         columns = tuple(header.decode(errors="replace").split())
         if absent := [name for name in _NAMES if name not in columns]:
             raise DgxeError(f"The header of {self.file} lacks the column {absent[0]}.")

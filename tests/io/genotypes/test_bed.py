@@ -1,5 +1,6 @@
 import gzip
 import pickle
+import re
 
 import fsspec
 import numpy as np
@@ -79,6 +80,7 @@ RESAVED = {
     "aligned": lambda text: "  " + text.replace("\t", "   ").replace(" ", "  ").replace("\n", " \n  "),
     "blank lines": lambda text: "\n" + text.replace("\n", "\n\n"),
     "no last newline": str.rstrip,
+    "quoted": lambda text: re.sub(r"\b([a-zA-Z]\w*)", r'"\1"', text),
     "from R": lambda text: text.replace("\t100000\t", "\t1e+05\t"),
 }
 
@@ -95,8 +97,8 @@ def test_quotes_and_spaces_in_sample_ids(bed):
     fam = bed.with_suffix(".fam")
     fam.write_text("".join(f'"f" "s{i}" 0 0 1 -9\n' for i in range(43)))
     assert read_all(bed)[2] == sample_ids(43)
-    fam.write_text("".join(f"f\ts{i}{' b' * (i == 3)}\t0\t0\t1\t-9\n" for i in range(43)))
-    assert read_all(bed)[2][2:5] == ["s2", "s3 b", "s4"]
+    fam.write_text("".join(f"f\ts{i}{' b' * (i == 0)}\t0\t0\t1\t-9\n" for i in range(43)))
+    assert read_all(bed)[2][:2] == ["s0 b", "s1"]
 
 
 def test_gzipped_bim(bed):
@@ -141,6 +143,7 @@ def test_a_fam_of_the_wrong_length_is_refused(bed, n_lines):
         (".bed", lambda content: b"chr1\t1\t100\tgene\n", "not a variant-major"),
         (".bim", lambda content: content.replace(b"\t78000\t", b"\tx\t"), "line 78,"),
         (".bim", lambda content: content.replace(b"\trs9\t", b"\t\t"), "line 10,"),
+        (".bim", lambda content: re.sub(rb"rs\d+", b"", content), "line 1,"),
         (".bim", lambda content: b"", "no variants"),
         (".fam", lambda content: content.replace(b"0 s4 0 0 0 -9", b"s4"), "line 5,"),
         (".fam", lambda content: b"FID IID PAT MAT SEX PHENO\n" + content, "line 1,"),
