@@ -21,6 +21,7 @@ _CHROMOSOME = re.compile(r"(?i)chr.+|[0-9]|[12][0-9]|X|Y|XY|MT?")
 # R writes 12000000 as 1.2e+07, exactly. A spreadsheet's 1.23E+07 has lost digits, and is refused.
 _EXACT = re.compile(r"\d+(\.0{1,2})?|\d(\.\d+)?e\+?\d\d?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(([,'\s])\d{3}(\2\d{3})*|(\.\d{3}){2,}|\.(?!000)\d{3})")
+_TOTAL = re.compile(r"(?i)(grand )?(total|sum)s?:?")  # a spreadsheet's last row
 _MAX_POSITION = 2**40
 
 
@@ -89,7 +90,7 @@ def _recognise(records: list[list[str]]) -> str:
     if first[5] in ("+", "-", "."):
         return "bed"
     leading, second = (sum(bool(_CHROMOSOME.fullmatch(fields[at])) for fields in records) for at in (0, 1))
-    if second > leading or position(first[1]) is None or (second == leading and "," in first[3]):
+    if second > leading or (second == leading and (position(first[1]) is None or "," in first[3])):
         return "magma" if ranged else "setlist"
     return "plink" if first[3] else "bed"
 
@@ -107,6 +108,8 @@ def _genes(lines: Lines, separator: str, name: str, layout: str) -> Iterator[Gen
     )
     for number, fields in dropwhile(lambda row: _is_heading(row[1]) or row[1][0] == "browser", rows):
         place, needed = f"{name}, line {number}", 3 if layout == "bed" else 4
+        if _TOTAL.fullmatch(fields[0]) and not all([*fields, ""][:4]):
+            continue
         if len(fields) < needed or not all(fields[:needed]):
             raise DgxeError(f"{place} has too few fields for {_LAYOUTS[layout]}. Correct or remove it")
         yield _gene([*fields, "", "", ""], layout, place)

@@ -1,6 +1,7 @@
 """Genes and pathways, from the files that annotations come in."""
 
 import logging
+import re
 from collections.abc import Collection, Iterable
 from itertools import chain, islice
 from pathlib import PurePosixPath
@@ -28,6 +29,7 @@ _SUFFIXES = {
 }
 _COLUMNS = ["gene_id", "chromosome", "start", "end", "variant_ids", "symbol", "accession"]
 _LINES_TO_JUDGE = 200
+_COMMENT = re.compile(r"#(?!N/A\b|[A-Z/0]+[!?])")  # but not a spreadsheet's #N/A or #REF!
 
 
 def read_genes(
@@ -62,10 +64,9 @@ def read_genes(
     kind = format or (_SUFFIXES[suffixes[-1]] if suffixes else "gmt" if genes is not None else None)
     types = [gene_types] if isinstance(gene_types, str) else list(gene_types or ())
     with open_text(path) as file:
-        lines = numbered_lines(file)
-        top = list(islice((item for item in lines if not item[1].startswith("#")), _LINES_TO_JUDGE))
-        lines = chain(top, (item for item in lines if not item[1].startswith("#")))
-        sample = [line for _, line in top]
+        lines: Lines = (item for item in numbered_lines(file) if not _COMMENT.match(item[1]))
+        top = list(islice(lines, _LINES_TO_JUDGE))
+        lines, sample = chain(top, lines), [line for _, line in top]
         kind = "gtf" if kind is None and any(map(is_annotation, sample)) else kind
         if kind == "gmt":
             return _pathways(lines, name, _members(name, genes, types))

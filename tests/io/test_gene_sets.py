@@ -56,6 +56,10 @@ FILES = {
     "from_r.txt": "chr start end name\n" + PLINK.replace("12000000", "1.2e+07"),
     "titled.csv": "\ufeffMy genes,,,\r\n\r\n" + PLINK.replace(" ", ",").replace("\n", "\r\n") + ",,,\r\n",
     "grouped.csv": PLINK.replace(" ", ";").replace("12000000", "12.000.000"),
+    "totalled.bed": BED + "Total\t2507\t12002520\t\n",
+    "totalled.txt": PLINK + "Total 2510 12002520\n",
+    "failed_lookups.loc": MAGMA.replace("2\t1\t", "#N/A\t1\t"),
+    "exons_first.gtf": "".join(GTF.splitlines(True)[at] for at in (2, 1, 3, 4)),
     "listed_twice.txt": PLINK + PLINK,
     "NCBI37.3.gene.loc": MAGMA,
     "four_columns.loc": "ABC1 1 1000 12000000\nZöe 1 1500 2500\nPAR X 10 20\n",
@@ -110,6 +114,21 @@ def test_repeated_symbols_stay_apart(write):
     assert (list(genes.gene_id), list(genes.symbol)) == (["A", "A_3", "A_2"], ["A", "A", "A_2"])
 
 
+@pytest.mark.parametrize(
+    ("content", "first"),
+    [
+        (GTF.replace("\tgene\t", "\tgnee\t", 1), EXPECTED[0]),
+        (GTF.replace(GTF.splitlines()[1], ""), ("ABC1", "1", 1000, 1100)),
+        (GFF3.replace("\tgene\t", "\tgnee\t", 1), ("ENSG1", "1", 1000, 1100)),
+    ],
+)
+def test_a_gene_without_a_gene_line_spans_its_features(content, first, write, caplog):
+    assert ranges(read_genes(write("genes.gtf", content))) == [first, *EXPECTED[1:]]
+    assert (
+        f"1 genes have no gene line, so each spans its other features. The first is {first[0]}" in caplog.text
+    )
+
+
 @pytest.mark.parametrize("name", ["sets.setlist", "sets.txt"])
 def test_set_lists(name, write):
     genes = read_genes(write(name, "SET1 1 5 rs1,rs2,rs1\nSET2\tchrX\t9\tX:9:A:C\n"))
@@ -143,6 +162,7 @@ def test_pathways_gather_genes_across_chromosomes_by_any_name(write, caplog):
         ("glist", PLINK + "2 50\n", {}, "line 4 has too few fields"),
         ("glist", "2 NA 60 FIRST\n" + PLINK, {}, "line 1: 'NA' is not a position"),
         ("glist", PLINK + "2 1.23E+07 1.24E+07 ROUNDED\n", {}, "line 4: '1.23E\\+07' is not a position"),
+        ("glist", "1 1.2E+03 5000 A\n2 1.5E+03 7000 B\n", {}, "line 1: '1.2E\\+03' is not a position"),
         ("genes.bed", BED + "chr2\t-5\t9\tA\n", {}, "line 4: '-5' is not a position"),
         ("genes.gtf", GTF + "chr2\tsrc\tgene\t5", {}, "line 6 has 4 of the 9"),
         ("genes.gtf", "1\tsrc\tgene\t5\t9\t.\t+\t.\tlevel 2;\n", {}, "line 1: the gene has no name"),
