@@ -7,80 +7,87 @@ The frame's header is described in c-blosc's README_CHUNK_FORMAT.rst.
 """
 
 import struct
-from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numba import njit
 from numcodecs import blosc
 
-from dgxe.stats.linear_algebra import tiles
+from dgxe.io.genotypes.rows import runs
 
 # Version, flags and item size, then the bytes in the chunk, in a block and in the frame. Each block's
 # offset in the frame follows.
 _HEADER = struct.Struct("<BxBB3I")
 _BYTE_SHUFFLED, _COPIED, _BIT_SHUFFLED = 1, 2, 4
 _PIECE_BYTES = 2**22  # of planes at a time, which stay in the cache
-
 _FIRST = 0b01010101  # each person's first allele in a plane, and the low bit of their code in a block
 
 
-class Calls(NamedTuple):
-    """Packed rows of codes and, if anyone has no second allele, rows with the low bit set for those."""
+@dataclass(frozen=True)
+class Chunk:
+    """An int8 chunk of (variants, samples, 2). A damaged one raises RuntimeError, as in Blosc."""
 
-    codes: np.ndarray
-    single: np.ndarray | None
+    frame: bytes
+    n_samples: int
+    size: int
+    block_size: int
 
-
-def read_calls(frame: bytes, shape: tuple[int, ...], rows: np.ndarray) -> Calls | None:
-    """Some ascending rows of an int8 chunk of (variants, samples, 2). A damaged frame is a RuntimeError.
-
-    None if the frame is not bit-shuffled, or holds anything but 0, 1, -1 and -2.
-    """
-    version, flags, item_size, size, block_size, frame_size = _HEADER.unpack(frame[:16].ljust(16))
-    if (size, frame_size) != (np.prod(shape), len(frame)):  # Blosc would read past the end of a short one
-        raise RuntimeError("it has the wrong length")
-    form = version, item_size, flags & (_BYTE_SHUFFLED | _COPIED | _BIT_SHUFFLED)
-    # Blosc leaves a block as it is unless the planes fill whole bytes.
-    if form != (2, 1, _BIT_SHUFFLED) or size % 8 or block_size % 8 or not 0 < block_size <= size:
-        return None
-    codes, single = np.empty(size // 8 + 1, np.uint8), np.zeros(size // 8 + 1, np.uint8)
-    any_single = False
-    for start, planes in _pieces(frame, size, block_size, 2 * shape[1] * rows, 2 * shape[1]):
-        stray, haploid = _decode(planes, block_size, codes[start // 8 :], single[start // 8 :])
-        if stray:
+    @classmethod
+    def of(cls, frame: bytes, shape: tuple[int, ...]) -> Self | None:
+        """None if the frame does not hold planes."""
+        version, flags, item_size, size, block_size, frame_size = _HEADER.unpack(frame[:16].ljust(16))
+        if (size, frame_size) != (np.prod(shape), len(frame)):  # Blosc would read past a short one's end
+            raise RuntimeError("it has the wrong length")
+        form = version, item_size, flags & (_BYTE_SHUFFLED | _COPIED | _BIT_SHUFFLED)
+        # Blosc leaves a block as it is unless its planes fill whole bytes.
+        if form != (2, 1, _BIT_SHUFFLED) or size % 8 or block_size % 8 or not 0 < block_size <= size:
             return None
-        any_single |= haploid
-    return Calls(_rows_of(codes, rows, shape[1]), _rows_of(single, rows, shape[1]) if any_single else None)
+        return cls(frame, shape[1], size, block_size)
 
+    def read(self, rows: np.ndarray, codes: np.ndarray, single: np.ndarray, first_byte: int) -> bool | None:
+        """Fill `codes` with ascending rows, from `first_byte` on, and mark the haploid calls in `single`.
 
-def _pieces(
-    frame: bytes, size: int, block_size: int, starts: np.ndarray, length: int
-) -> Iterator[tuple[int, np.ndarray]]:
-    """The planes of the blocks that hold these ranges of bytes, some at a time, and where those start."""
-    # A frame cannot be shorter than a block, so a short last block goes with the one before it.
-    n_blocks = size // block_size
-    first, last = (min(int(at) // block_size, n_blocks - 1) for at in (starts[0], starts[-1] + length - 1))
-    per_piece = max(1, _PIECE_BYTES // block_size)
-    offsets = np.frombuffer(frame, "<u4", -(-size // block_size), _HEADER.size)
-    edited, planes = bytearray(frame), np.empty((per_piece + 1) * block_size, np.uint8)
-    edited[2] &= ~_BIT_SHUFFLED
-    for piece in tiles(last + 1 - first, per_piece):
-        start, stop = first + piece.start, first + piece.stop
-        n_bytes = (size if stop == n_blocks else stop * block_size) - start * block_size
-        chosen = offsets[start : stop + 1].tobytes()
-        struct.pack_into("<I", edited, 4, n_bytes)
-        edited[_HEADER.size : _HEADER.size + len(chosen)] = chosen
-        blosc.decompress(edited, planes)
-        yield start * block_size, planes[:n_bytes]
+        Returns whether there are any such, or None if an allele is not 0, 1, -1 or -2.
+        """
+        any_single, row_bytes = False, 2 * self.n_samples
+        for run in runs(rows * row_bytes // _PIECE_BYTES):
+            start, planes = self._planes(rows[run.start] * row_bytes, (rows[run.stop - 1] + 1) * row_bytes)
+            all_codes, all_single, stray, haploid = _decode(planes, self.block_size)
+            if stray:
+                return None
+            place = rows[run] * self.n_samples - start // 2, self.n_samples, first_byte
+            _copy_rows(all_codes, *place, codes[run])
+            if haploid:
+                _copy_rows(all_single, *place, single[run])
+                any_single = True
+        return any_single
+
+    def _planes(self, start: int, stop: int) -> tuple[int, np.ndarray]:
+        """The blocks that hold a range of the chunk's bytes, as a frame of their own, and where they start."""
+        offsets = np.frombuffer(self.frame, "<u4", -(-self.size // self.block_size), _HEADER.size)
+        # A frame cannot be shorter than a block, so a short last block goes with the one before it.
+        first = min(start // self.block_size, self.size // self.block_size - 1)
+        chosen = offsets[first : -(-stop // self.block_size)]
+        size = min(len(chosen) * self.block_size, self.size - first * self.block_size)
+        # Blosc's threads write blocks in any order.
+        low, high = int(chosen.min()), int(offsets[offsets > chosen.max()].min(initial=len(self.frame)))
+        if high > len(self.frame) or low >= high:
+            raise RuntimeError("a block lies outside it")
+        front = _HEADER.size + chosen.nbytes
+        header = bytearray(self.frame[:4]) + struct.pack("<3I", size, self.block_size, front + high - low)
+        header[2] &= ~_BIT_SHUFFLED
+        frame = b"".join([header, (chosen - low + front).tobytes(), memoryview(self.frame)[low:high]])
+        return first * self.block_size, blosc.decompress(frame, np.empty(size, np.uint8))
 
 
 @njit(nogil=True, cache=True)
-def _decode(blocks: np.ndarray, block_size: int, codes: np.ndarray, single: np.ndarray) -> tuple[bool, bool]:
-    """Fill in the calls, end to end. Returns whether any allele is stray, and whether anyone is haploid.
+def _decode(blocks: np.ndarray, block_size: int) -> tuple[np.ndarray, np.ndarray, bool, bool]:
+    """The calls' codes and their marks of being haploid; whether an allele is stray, and any call haploid.
 
     Alleles 0, 1, -1 and -2 are 00000000, 00000001, 11111111 and 11111110: planes 1 to 7 are all the sign.
     """
+    codes, single = np.empty(len(blocks) // 8 + 1, np.uint8), np.zeros(len(blocks) // 8 + 1, np.uint8)
     stray = any_single = np.uint8(0)
     for start in range(0, len(blocks), block_size):
         planes = blocks[start : start + block_size].reshape(8, -1)
@@ -101,16 +108,16 @@ def _decode(blocks: np.ndarray, block_size: int, codes: np.ndarray, single: np.n
             out = single[start // 8 :]
             for byte in range(len(odd)):
                 out[byte] = (negative[byte] & ~odd[byte]) >> 1 & _FIRST
-    return stray != 0, any_single != 0
+    return codes, single, stray != 0, any_single != 0
 
 
 @njit(nogil=True, cache=True)
-def _rows_of(pairs: np.ndarray, rows: np.ndarray, n_people: int) -> np.ndarray:
-    """From pairs of bits that lie end to end, where a row may start inside a byte."""
-    packed = np.empty((len(rows), (n_people + 3) // 4), np.uint8)
-    for at, row in enumerate(rows):
-        source, target = pairs[row * n_people // 4 :], packed[at]
-        shift = np.uint16(2 * (row * n_people % 4))
+def _copy_rows(
+    pairs: np.ndarray, starts: np.ndarray, n_people: int, first_byte: int, rows: np.ndarray
+) -> None:
+    """From pairs of bits that lie end to end, where a row may start inside a byte. The excess is cut off."""
+    for row, start in enumerate(starts):
+        source, target = pairs[start // 4 :], rows[row, first_byte : first_byte + (n_people + 3) // 4]
+        shift = np.uint16(2 * (start % 4))
         for byte in range(len(target)):
             target[byte] = np.uint16(source[byte] | np.uint16(source[byte + 1]) << 8) >> shift
-    return packed

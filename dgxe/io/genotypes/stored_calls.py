@@ -1,15 +1,15 @@
 """Blocks from the chunks of a store's biallelic `call_genotype`, several times faster than through Zarr."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
-from dgxe.io.genotypes.bit_planes import Calls, read_calls
+from dgxe.io.genotypes.bit_planes import Chunk
 from dgxe.io.genotypes.dataset_calls import HardCalls
 from dgxe.io.genotypes.dataset_labels import DatasetLabels
 from dgxe.io.genotypes.ploidy import PloidyGroups
-from dgxe.io.genotypes.rows import as_array, as_key, ascending, compose, runs
-from dgxe.io.genotypes.source import stack_blocks
+from dgxe.io.genotypes.rows import as_array, ascending, compose, runs
 from dgxe.io.genotypes.store import StoredArray
 from dgxe.io.genotypes.views import View
 from dgxe.stats.blocks import Block, Haploid
@@ -35,48 +35,31 @@ class StoredCalls:
         return cls(stored, calls, labels, np.unique(as_array(calls.index[1]) // width).tolist())
 
     def read(self, rows: np.ndarray) -> Block:
-        stored_rows = as_array(compose(self.calls.index[0], rows))
-        wanted, first, order = np.unique(stored_rows, return_index=True, return_inverse=True)
-        chunks, within = np.divmod(wanted, self.stored.chunks[0])
-        blocks = []
-        for run in runs(chunks):
-            block = self._from_planes(int(chunks[run.start]), within[run])
-            blocks.append(self._through_zarr(rows[first[run]]) if block is None else block)
-        return stack_blocks(blocks).take(as_key(order))
-
-    def _through_zarr(self, rows: np.ndarray) -> Block:
+        stored_rows, order = ascending(as_array(compose(self.calls.index[0], rows)))
+        block = self._from_planes(stored_rows)
+        if block is not None:
+            return block.take(order)
         all_samples = View(self.stored, (self.calls.index[0], *map(range, self.stored.shape[1:])))
-        wanted, order = ascending(rows)
-        return HardCalls(all_samples, self.labels).read(wanted).take(order)
+        return HardCalls(all_samples, self.labels).read(rows)
 
-    def _from_planes(self, chunk: int, rows: np.ndarray) -> Block | None:
-        codes, single = {}, {}
-        for strip in self.strips:
-            if (calls := self._strip(chunk, strip, rows)) is None:
+    def _from_planes(self, rows: np.ndarray) -> Block | None:
+        """None if a chunk is absent or needs Zarr."""
+        (height, width, _), n_samples = self.stored.chunks, self.stored.shape[1]
+        codes, single = (np.zeros((len(rows), (n_samples + 3) // 4), np.uint8) for _ in range(2))
+        any_single = False
+        for run, strip in product(runs(rows // height), self.strips):
+            frame = self.stored.read_chunk(rows[run.start] // height, strip, 0)
+            try:
+                chunk = None if frame is None else Chunk.of(frame, self.stored.chunks)
+                haploid = chunk and chunk.read(
+                    rows[run] % height, codes[run], single[run], strip * width // 4
+                )
+            except RuntimeError as error:
+                raise self.stored.undecodable(error) from None
+            if haploid is None:
                 return None
-            codes[strip] = calls.codes
-            if calls.single is not None:
-                single[strip] = calls.single
-        values = self._side_by_side(codes, len(rows))
-        haploid = self._haploid(values, self._side_by_side(single, len(rows))) if single else ()
-        return Block(values, self.stored.shape[1], haploid)
-
-    def _strip(self, chunk: int, strip: int, rows: np.ndarray) -> Calls | None:
-        frame = self.stored.read_chunk(chunk, strip, 0)
-        try:
-            return None if frame is None else read_calls(frame, self.stored.chunks, rows)
-        except RuntimeError as error:
-            raise self.stored.undecodable(error) from None
-
-    def _side_by_side(self, strips: dict[int, np.ndarray], n_rows: int) -> np.ndarray:
-        n_samples, width = self.stored.shape[1], self.stored.chunks[1]
-        if width == n_samples:
-            return strips[0]
-        whole = np.zeros((n_rows, (n_samples + 3) // 4), np.uint8)
-        for strip, values in strips.items():
-            place = whole[:, strip * width // 4 :][:, : values.shape[1]]
-            place[:] = values[:, : place.shape[1]]
-        return whole
+            any_single |= haploid
+        return Block(codes, n_samples, self._haploid(codes, single) if any_single else ())
 
     def _haploid(self, codes: np.ndarray, single: np.ndarray) -> tuple[Haploid, ...]:
         """As `calls.haploid_of_calls`, with four people to a byte."""

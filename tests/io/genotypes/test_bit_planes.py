@@ -1,5 +1,7 @@
 """Calls read from a chunk's bit planes, against the alleles that were compressed."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,7 +10,7 @@ from numcodecs import blosc
 from numpy.testing import assert_array_equal
 
 from dgxe.io.genotypes import bit_planes
-from dgxe.io.genotypes.bit_planes import read_calls
+from dgxe.io.genotypes.bit_planes import Chunk
 from dgxe.stats.blocks import Block
 
 
@@ -19,6 +21,13 @@ def draw_alleles(rng, n_variants, n_samples, haploid=True):
 
 def compressed(alleles, codec=b"zstd", block_size=0, shuffle=blosc.BITSHUFFLE):
     return blosc.compress(alleles, codec, 1, shuffle, block_size)
+
+
+def read_calls(frame, shape, rows):
+    codes, single = np.zeros((2, len(rows), (shape[1] + 3) // 4), np.uint8)
+    chunk = Chunk.of(frame, shape)
+    haploid = chunk and chunk.read(rows, codes, single, 0)
+    return None if haploid is None else (codes, single if haploid else None)
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)
@@ -48,6 +57,19 @@ def test_any_rows_of_any_frame(seed, n_variants, n_samples, codec, block_size, p
     if haploid:
         bits = np.unpackbits(single, axis=1, count=2 * n_samples, bitorder="little")
         assert_array_equal(bits[:, ::2], second == -2)
+
+
+def test_blocks_may_lie_in_any_order(monkeypatch):
+    monkeypatch.setattr(bit_planes, "_PIECE_BYTES", 3000)
+    alleles = draw_alleles(np.random.default_rng(0), 16, 300)
+    frame = compressed(alleles, block_size=1000)
+    edges = [*np.frombuffer(frame, "<u4", 10, 16), len(frame)]
+    blocks = [frame[start:stop] for start, stop in pairwise(edges)]
+    offsets = len(frame) - np.cumsum([len(block) for block in blocks])
+    backwards = b"".join([frame[:16], offsets.astype("<u4").tobytes(), *blocks[::-1]])
+    assert blosc.decompress(backwards) == alleles.tobytes()
+    found, expected = (read_calls(f, alleles.shape, np.arange(16)) for f in (backwards, frame))
+    assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize("stray", [2, 4, 8, 16, 32, 64, -3, -128])
