@@ -48,6 +48,10 @@ class _Common:
     def __call__(self) -> "_Common":
         return self
 
+    def __dask_tokenize__(self) -> str:
+        """Or Dask would name it by pickling, unpickling and hashing the null model, more than once."""
+        return self.run
+
     def prepare_process(self) -> None:
         with _preparing:
             if self.run not in _prepared_runs:
