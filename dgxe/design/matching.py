@@ -62,7 +62,9 @@ class Design:
         predicted = self._locate_predictions(genotyped, rows)
         groups: dict[tuple[bytes, str | None], tuple[Hurdles, list[int]]] = {}
         for index, trait in enumerate(self.traits):
-            hurdles = {**shared, "missing trait": ~np.isnan(trait.values)[rows]}
+            # A covariate may itself be called "trait".
+            measured = ~np.isnan(trait.values)[rows] & shared.get("missing trait", True)
+            hurdles = {**shared, "missing trait": measured}
             if predicted:
                 hurdles["no prediction"] = predicted[trait.name] >= 0
             analysed = np.logical_and.reduce(list(hurdles.values()))
@@ -138,9 +140,7 @@ class Design:
         hurdles["not in the phenotype table"] = rows >= 0
         for column in self._regressors:
             if (missing := np.isnan(column.values)).any():
-                hurdles[f"missing {column.name}"] = ~missing[rows] & hurdles.get(
-                    f"missing {column.name}", True
-                )
+                hurdles[f"missing {column.name}"] = ~missing[rows]
         return hurdles
 
     def _listed(self, listed: People, genotyped: People, rows: np.ndarray) -> np.ndarray:

@@ -11,4 +11,4 @@ def read_id_list(path: FilePath) -> list[list[str]]:
     with open_text(path) as file:
         lines = [line for _, line in numbered_lines(file)]
     separator = next((mark for mark in ",;" if all(mark in line for line in lines)), " ")
-    return [[field for field in split_fields(line, separator) if field] for line in lines]
+    return [fields for line in lines if (fields := [*filter(None, split_fields(line, separator))])]

@@ -20,7 +20,7 @@ Lines = Iterator[tuple[int, str]]
 
 # The space stands for any run of spaces and tabs.
 SEPARATORS = ("\t", ",", ";", " ")
-_FILLER = " \t,;\x1a"
+FILLER = " \t\f\v\xa0\u3000,;\x1a"
 _BLOCK = 1 << 18
 
 
@@ -62,5 +62,5 @@ def numbered_lines(file: TextIO) -> Lines:
     while block := file.read(_BLOCK) + file.readline():  # several times as fast as line by line
         for line in block.removesuffix("\n").split("\n"):
             number += 1
-            if line.lstrip(_FILLER + '"') or line.replace('""', "").lstrip(_FILLER):
+            if line.lstrip(FILLER + '"') or line.replace('""', "").lstrip(FILLER):
                 yield number, line

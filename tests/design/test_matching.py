@@ -34,6 +34,11 @@ def test_arrays_follow_the_genotypes_order_and_everyone_is_accounted_for():
     }
 
 
+def test_a_covariate_may_be_called_trait():
+    table = people().assign(trait=lambda t: t.age.mask(t.index < 3))
+    np.testing.assert_array_equal(cohort_of(table, covariates="trait").columns, range(3, 200))
+
+
 def test_ids_are_text_and_a_failed_join_shows_both_sides(tmp_path):
     with pytest.raises(
         DgxeError, match=r"genotypes \(50 IDs, such as '0', '1'.*\(200 IDs, such as '000', '001'"

@@ -22,7 +22,7 @@ def write_predictions(folder, values=LOCO, family="0", trait="bmi", name="fit_1.
     ]
     content = "".join(" ".join(line) + " \n" for line in lines).encode()
     (folder / name).write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
-    (folder / "fit_pred.list").write_text(f"other absent.loco\n{trait} {folder / name}\n")
+    (folder / "fit_pred.list").write_text(f"other absent.loco\n\xa0\n{trait} {folder / name}\n")
     return folder / "fit_pred.list"
 
 

@@ -11,6 +11,7 @@ from dgxe.io.lists import read_id_list
         ('"f1","a"\n"f2","b"\n', [["f1", "a"], ["f2", "b"]]),
         ("f1;a\nf2;b\n", [["f1", "a"], ["f2", "b"]]),
         ("rs1;rs2\nrs3\n", [["rs1;rs2"], ["rs3"]]),
+        ('a\n\xa0\n"\n', [["a"]]),
         ("", []),
     ],
 )

@@ -16,9 +16,9 @@ from dgxe.io.genotypes.selection import Chromosomes, Extract, Places, Regions
 from dgxe.io.genotypes.source import Source
 from dgxe.io.genotypes.store import Store
 from dgxe.io.storage import Folder, locate, with_retries
+from dgxe.io.text import FilePath
 
-Path = str | os.PathLike
-GenotypeInput = xr.Dataset | Genotypes | dict | Path | Sequence[xr.Dataset | Path]
+GenotypeInput = xr.Dataset | Genotypes | dict | FilePath | Sequence[xr.Dataset | FilePath]
 Field = Literal["GT", "DS"]
 AlleleOrder = Literal["ref-first", "ref-last"]
 
@@ -31,7 +31,7 @@ _SUFFIXES = (".bed", ".pgen", ".bgen", *_VCF_SUFFIXES)
 def open_genotypes(
     source: GenotypeInput,
     *,
-    sample: Path | Sequence[Path] | None = None,
+    sample: FilePath | Sequence[FilePath] | None = None,
     bgen_alleles: AlleleOrder = "ref-first",
     field: Field | None = None,
     extract: Extract = None,
@@ -62,7 +62,7 @@ def open_genotypes(
 def as_genotypes(
     source: GenotypeInput,
     *,
-    sample: Path | Sequence[Path] | None = None,
+    sample: FilePath | Sequence[FilePath] | None = None,
     bgen_alleles: AlleleOrder = "ref-first",
     field: Field | None = None,
     extract: Extract = None,
@@ -99,7 +99,7 @@ def _lazy_dataset(source: Store | xr.Dataset, field: Field | None) -> xr.Dataset
 
 def _open_all(
     found: list[File | Store | xr.Dataset],
-    sample: Path | Sequence[Path] | None,
+    sample: FilePath | Sequence[FilePath] | None,
     bgen_alleles: AlleleOrder,
     field: Field | None,
     needed: Places,
@@ -158,7 +158,7 @@ def _open(
     return open_vcf(item, field, needed)
 
 
-def _sample_files(found: list, sample: Path | Sequence[Path] | None) -> list[File | None]:
+def _sample_files(found: list, sample: FilePath | Sequence[FilePath] | None) -> list[File | None]:
     is_bgen = [isinstance(item, File) and item.url.endswith(".bgen") for item in found]
     files = [File.at(path) for path in ([sample] if isinstance(sample, str | os.PathLike) else sample or [])]
     if files and (not any(is_bgen) or len(files) not in (1, sum(is_bgen))):
@@ -173,7 +173,9 @@ def _sample_files(found: list, sample: Path | Sequence[Path] | None) -> list[Fil
     return [next(remaining, None) if bgen else None for bgen in is_bgen]
 
 
-def _find_all(source: xr.Dataset | Path | Sequence[xr.Dataset | Path]) -> list[File | Store | xr.Dataset]:
+def _find_all(
+    source: xr.Dataset | FilePath | Sequence[xr.Dataset | FilePath],
+) -> list[File | Store | xr.Dataset]:
     items = [source] if isinstance(source, xr.Dataset | str | os.PathLike) else list(source)
     if not items or not all(isinstance(item, xr.Dataset | str | os.PathLike) for item in items):
         raise DgxeError("Genotypes are an sgkit Dataset, the path of a store or file, or a list of those.")
@@ -184,7 +186,7 @@ def _find_all(source: xr.Dataset | Path | Sequence[xr.Dataset | Path]) -> list[F
     return found
 
 
-def _find(path: Path) -> list[File | Store]:
+def _find(path: FilePath) -> list[File | Store]:
     """A file, a store, a PLINK prefix, or a pattern, whose matches come in the order chr2, chr10."""
     file = File.at(path)
     if file.url.endswith(_SUFFIXES) and file.exists():

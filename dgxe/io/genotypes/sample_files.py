@@ -13,12 +13,11 @@ from dgxe.errors import DgxeError
 from dgxe.io.genotypes.files import File
 from dgxe.io.genotypes.source import Samples
 from dgxe.io.tables import matches
-from dgxe.io.text import open_text, split_fields
+from dgxe.io.text import FILLER, open_text, split_fields
 
 _FAM_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX", "PHENO"]
 _MALE = r"(?i)^(1|1\.0|m|male)$"
 _SEX = r"(?i)^([-0-9.]*|[mfun]|(fe)?male|nan?|unknown|other)$"
-_NOT_BLANK = r'[^ \t,;"\x1a]'
 
 
 class SampleFile(NamedTuple):
@@ -41,7 +40,7 @@ class _Text:
     def lines(self) -> tuple[pa.Array, np.ndarray]:
         """Those that are not blank, and their numbers."""
         lines = pc.split_pattern(self.content, "\n").values
-        filled = matches(lines, _NOT_BLANK)
+        filled = matches(lines, f'[^{FILLER}"]')
         return lines.filter(filled), np.flatnonzero(filled) + 1
 
 
@@ -113,6 +112,8 @@ def _table(text: _Text, lines: pa.Array, numbers: np.ndarray, header: list[str])
             f"{' '.join(header[:width])}. Give one sample a line, with spaces or tabs between columns."
         )
     columns = {name: pc.utf8_trim_whitespace(pc.list_element(fields, at)) for name, at in wanted.items()}
+    if (at := pc.index(columns["IID"], "").as_py()) >= 0:
+        raise DgxeError(f"{text.file}, line {numbers[at]}, has no sample ID. Give one, or remove a title.")
     sex = columns.get("SEX", pa.repeat("", len(lines))).dictionary_encode()
     if not (known := matches(sex.dictionary, _SEX)[sex.indices]).all():  # a header, or shifted columns
         raise DgxeError(

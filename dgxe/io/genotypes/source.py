@@ -35,9 +35,6 @@ class Samples:
     def _lists(self) -> tuple[list[str], list[str] | None]:
         return self.sample_id.tolist(), None if self.family_id is None else self.family_id.tolist()
 
-    def digest(self) -> str:
-        return digest(self._lists())
-
     def without_withdrawn(self) -> Self:
         """UK Biobank gives people who withdrew a negative ID, and keeps their column."""
         ids = self.sample_id.tolist()

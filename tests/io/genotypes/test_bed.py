@@ -146,6 +146,7 @@ def test_a_fam_of_the_wrong_length_is_refused(bed, n_lines):
         (".bim", lambda content: re.sub(rb"rs\d+", b"", content), "line 1,"),
         (".bim", lambda content: b"", "no variants"),
         (".fam", lambda content: content.replace(b"0 s4 0 0 0 -9", b"s4"), "line 5,"),
+        (".fam", lambda content: (b"Title     \n" + content).replace(b" ", b"\t"), "line 1, has no sample"),
         (".fam", lambda content: b"FID IID PAT MAT SEX PHENO\n" + content, "line 1,"),
     ],
 )
