@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
+import dgxe
 from dgxe.errors import DgxeError
 from dgxe.importing import import_genotypes
 from dgxe.io.genotypes import as_genotypes, open_genotypes
 from dgxe.io.genotypes.files import File
 from dgxe.io.genotypes.rows import as_array, compose
-from tests.cohorts import as_dataset, as_dosages
+from tests.cohorts import as_dataset, as_dosages, draw_calls, draw_phenotypes
 from tests.genotype_files import dosages_of, labels_of, sample_ids, write_bed
 
 X_PEOPLE = [40, 3, 17, 8, 21, 0]
@@ -39,6 +40,34 @@ def test_each_file_is_joined_by_id(chromosomes, calls, tmp_path, form):
     assert_array_equal(dosages_of(autosomes, sample_ids(43)), as_dosages(calls[:200]))
     x_ids = [f"s{i}" for i in X_PEOPLE] + ["new"]
     assert_array_equal(dosages_of(x, x_ids), as_dosages(calls[200:, [*X_PEOPLE, 1]]))
+
+
+def test_a_scan_of_several_files_equals_the_scan_of_each(tmp_path):
+    rng = np.random.default_rng(0)
+    calls, on_x = draw_calls(rng, 8, 300, frequencies=(0.2, 0.8)), rng.permutation(300)[:250]
+    table = draw_phenotypes(rng, calls)
+    files = [
+        write_bed(tmp_path / "chr1", calls[:4]),
+        write_bed(tmp_path / "chrX", calls[4:, on_x], contigs=["X"] * 4, ids=[f"s{i}" for i in on_x]),
+    ]
+    design = dgxe.make_design(table, traits="bmi", exposure="activity")
+    together = dgxe.scan_variants(files, design, progress=False)
+    first = dgxe.scan_variants(as_dataset(calls[:4]), design, progress=False)
+    second = dgxe.scan_variants(as_dataset(calls[4:]).isel(samples=np.sort(on_x)), design, progress=False)
+    assert (together.status == "ok").all()
+    assert_allclose(together.beta, np.concatenate([first.beta, second.beta]), rtol=1e-4, atol=1e-6)
+
+
+def test_odd_labels_reach_the_stored_results(tmp_path):
+    rng = np.random.default_rng(0)
+    bed = write_bed(tmp_path / "odd", calls := draw_calls(rng, 4, 100))
+    rows = [("chr1", ".", 50, "A" * 650), ("1", ".", -3, "C"), ("0", "rs1", 0, "C"), ("MT", "rs1", 2, "C")]
+    bed.with_suffix(".bim").write_text("".join("{} {} 0 {} {} T\n".format(*row) for row in rows))
+    design = dgxe.make_design(draw_phenotypes(rng, calls), traits="bmi", exposure="activity")
+    dgxe.scan_variants(bed, design, out=tmp_path / "odd.zarr", progress=False)
+    results = dgxe.open_results(tmp_path / "odd.zarr")
+    names = ("chromosome", "variant_id", "base_pair_location", "effect_allele")
+    assert list(zip(*(results[name].values for name in names), strict=True)) == rows
 
 
 def test_people_absent_from_a_file_have_missing_calls_in_the_dataset(chromosomes):

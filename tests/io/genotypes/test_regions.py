@@ -5,14 +5,17 @@ import pickle
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+import dgxe
+from dgxe.cli.main import main
 from dgxe.errors import DgxeError
 from dgxe.importing import import_genotypes
 from dgxe.io.genotypes import as_genotypes, open_genotypes
-from tests.cohorts import as_dosages, draw_calls
+from tests.cohorts import as_dosages, draw_calls, draw_phenotypes
 from tests.genotype_files import dosages_of, export, labels_of, run_program, sample_ids, write_bgen, write_vcf
 
 INDEXES = {"vcf.gz tbi": ("-Oz", "--tbi"), "vcf.gz csi": ("-Oz", "--csi"), "bcf csi": ("-Ob", "--csi")}
@@ -120,6 +123,16 @@ def test_an_old_index_is_not_believed_and_a_cut_file_is_refused(bed, calls, capl
         as_genotypes(path, regions="2:201000")
 
 
-def test_follow_ups_open_only_what_was_scanned(bed, calls):
+def test_scans_and_follow_ups_open_only_their_region(bed, calls, tmp_path):
     spoil(path := indexed(export(bed, "vcf"), "bcf csi"), 0.4)
-    assert_array_equal(dosages_of(as_genotypes(path, chromosomes=2).source), as_dosages(calls[200:]))
+    draw_phenotypes(np.random.default_rng(0), calls).to_csv(pheno := tmp_path / "pheno.csv", index=False)
+    design = dgxe.make_design(pheno, traits="bmi", exposure="activity")
+    expected, found = (
+        dgxe.scan_variants(file, design, chromosomes=2, progress=False) for file in (bed, path)
+    )
+    assert_array_equal(found.beta, expected.beta)
+    assert_array_equal(dosages_of(found.attrs["source"]), as_dosages(calls[200:]))
+    flags = ["--pheno", pheno, "--pheno-name", "bmi", "--exposure", "activity", "--out", tmp_path / "r.zarr"]
+    result = CliRunner().invoke(main, ["scan", *map(str, [path, "--region", "2:1-250000", *flags])])
+    assert result.exit_code == 0, result.output
+    assert dgxe.open_results(tmp_path / "r.zarr").sizes["variants"] == 50
