@@ -17,7 +17,7 @@ from dgxe.io.genotypes import Genotypes
 from dgxe.schema import Status
 from dgxe.stats.gene_fits import Untestable
 
-# A task's work, in genotypes, which take about 4 ns each. A gene costs something however small it is.
+# A task's work, in genotypes, which take 1 to 3 ns each. A gene costs something however small it is.
 _TASK_GENOTYPES = 5e8
 _GENE_GENOTYPES = 2e6
 _GENE_ROWS = 40

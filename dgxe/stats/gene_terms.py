@@ -6,7 +6,6 @@ The adjustments are the null model and any products of W with interaction covari
 """
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +34,7 @@ class Terms(ABC):
     """A design matrix X: the null model, the gene's adjustments, then each f_l(U) W_k.
 
     Each column has a `kind`, a `component` k and a `function` l; the last two are -1 for an adjustment.
+    `estimable` marks the columns that the ones before them do not span.
     """
 
     def __init__(self, rows: Rows, used: np.ndarray, n_linear: int) -> None:
@@ -43,6 +43,9 @@ class Terms(ABC):
         self.n_adjustments = len(rows.null) + len(rows.adjustments)
         self.function, self.component = np.hstack([np.full((2, self.n_adjustments), -1), np.nonzero(used)])
         self.kind = np.digitize(self.function, [0, 1, 1 + n_linear])
+        # Not cached properties: in Python 3.11 one lock serves every instance, so threads would queue.
+        self.null_information = self._null_information()
+        self.estimable = sweep_gram(self.null_information, _REDUNDANT)[0]
 
     @abstractmethod
     def grams(self, weights: np.ndarray) -> list[np.ndarray]:
@@ -56,34 +59,25 @@ class Terms(ABC):
     def predict(self, coefficients: np.ndarray) -> np.ndarray:
         """X b for each row b of the coefficients."""
 
-    @cached_property
-    def null_information(self) -> np.ndarray:
-        return self.grams(self.rows.weights[None])[0]
-
-    @cached_property
-    def estimable(self) -> np.ndarray:
-        """Mask of the columns that the ones before them do not span."""
-        return sweep_gram(self.null_information, _REDUNDANT)[0]
-
     def of_kind(self, *kinds: int) -> np.ndarray:
         return self.estimable & (self.kind[:, None] == kinds).any(axis=1)
+
+    def _null_information(self) -> np.ndarray:
+        return self.grams(self.rows.weights[None])[0]
 
 
 class LevelTerms(Terms):
     """For people sorted by the level of their exposure, where `basis` is (levels, functions)."""
 
     def __init__(self, rows: Rows, starts: np.ndarray, basis: np.ndarray, n_linear: int) -> None:
-        super().__init__(rows, np.ones((basis.shape[1], len(rows.scores)), bool), n_linear)
         self.starts, self.basis = starts, basis
         own = np.concatenate([rows.adjustments, rows.scores]) if len(rows.adjustments) else rows.scores
         self._stacks = rows.null, own, starts
+        self._null_grams = level_grams(*self._stacks, rows.weights[None])[0]
+        super().__init__(rows, np.ones((basis.shape[1], len(rows.scores)), bool), n_linear)
 
     def grams(self, weights: np.ndarray) -> list[np.ndarray]:
         return [self._combine(grams, 1.0) for grams in level_grams(*self._stacks, weights)]
-
-    @cached_property
-    def null_information(self) -> np.ndarray:
-        return self._combine(self._null_grams, 1.0)
 
     def pooled_gram(self, weights: np.ndarray) -> np.ndarray:
         """For a quantitative trait: the Gram matrix in which everyone has the mean weight of their level."""
@@ -102,9 +96,8 @@ class LevelTerms(Terms):
         by_level[..., a:] = self.basis @ coefficients[:, a:].reshape(len(coefficients), -1, k)
         return level_predictions(*self._stacks, by_level)
 
-    @cached_property
-    def _null_grams(self) -> np.ndarray:
-        return level_grams(*self._stacks, self.rows.weights[None])[0]
+    def _null_information(self) -> np.ndarray:
+        return self._combine(self._null_grams, 1.0)
 
     def _combine(self, grams: np.ndarray, weights: np.ndarray | float) -> np.ndarray:
         """The block for functions l and m is the sum over levels of weight * f_l f_m * W W'.
@@ -127,17 +120,14 @@ class PersonTerms(Terms):
     """For `functions` (functions, people) of each person's exact exposure. In float64, a tile at a time."""
 
     def __init__(self, rows: Rows, functions: np.ndarray, used: np.ndarray) -> None:
+        self.functions, self._tiles = functions, tiles(functions.shape[1])
         super().__init__(rows, used, n_linear=1)
-        self.functions = functions
-        self._tiles = tiles(self.n_people)
 
     def grams(self, weights: np.ndarray) -> list[np.ndarray]:
         grams = np.zeros((len(weights), len(self.kind), len(self.kind)))
         for tile in self._tiles:
-            for gram, weighted in zip(
-                grams, self._columns(tile) * np.sqrt(weights[:, None, tile]), strict=True
-            ):
-                gram += weighted @ weighted.T
+            weighted = self._columns(tile) * np.sqrt(weights[:, None, tile])
+            grams += weighted @ weighted.transpose(0, 2, 1)
         return list(grams)
 
     def score(self, residuals: np.ndarray) -> np.ndarray:
