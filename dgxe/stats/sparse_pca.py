@@ -5,7 +5,8 @@ With S the covariance matrix, the method alternates between two steps:
     b_k = argmin (a_k - b)' S (a_k - b) + ridge |b|^2 + penalty_k |b|_1,    for each component k
     A = U V', where S B = U D V'
 
-The steps and the stopping rule are those of R's `elasticnet::spca`.
+The steps and the stopping rule are those of R's `elasticnet::spca`, except where S B is singular, as when
+a component has vanished. U V' is then not unique; R goes on in an arbitrary direction, and this in none.
 """
 
 import numpy as np
@@ -84,7 +85,7 @@ def _next_targets(squared: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
                 _add_multiple(products[k], b[j], squared[j])
     values, vectors = np.linalg.eigh(products @ coefficients.T)
     for k, value in enumerate(values):
-        vectors[:, k] *= value**-0.25 if value > 1e-14 * values[-1] else 0.0  # a vanished component stays so
+        vectors[:, k] *= value**-0.25 if value > 1e-14 * values[-1] else 0.0
     return vectors @ vectors.T @ products
 
 
