@@ -26,7 +26,7 @@ from dgxe.schema import GENE_TESTS
 from dgxe.simulate.gene_study import component_scores
 from dgxe.simulate.genotypes import linked_blocks
 from dgxe.stats.gene_fits import Outcome, Untestable
-from dgxe.stats.gene_tests import COMPONENT_TESTS, HYPOTHESES
+from dgxe.stats.gene_tests import COMPONENT_TESTS, HYPOTHESES, cauchy_combination
 from dgxe.stats.null_model import Separation, fit_linear, fit_logistic
 from dgxe.stats.pvalues import chi2_neg_log10_p
 from dgxe.stats.splines import mid_ranks
@@ -221,6 +221,19 @@ def power(inference: str, scale: float, rng: np.random.Generator) -> None:
             print(n, name, alpha, *np.mean(rejected, axis=0).round(2), f"({len(rejected)} replicates)")
 
 
+def limit(scale: float, rng: np.random.Generator) -> None:
+    """`omnibus` of exact chi-squared tests, in which `interaction` is `linear` plus an independent rest."""
+    print("K effect: rejections at 0.05 of linear, interaction, omnibus")
+    size = round(100_000 * scale)
+    for k in (1, 2, 3, 4, 6):
+        for name, (along, across) in {"none": (0, 0), "line": (12, 0), "U": (0, 12)}.items():
+            linear = rng.noncentral_chisquare(k, along, size)
+            interaction = linear + rng.noncentral_chisquare(4 * k, across, size)
+            parts = chi2_neg_log10_p(linear, k), chi2_neg_log10_p(interaction, 5 * k)
+            p = np.array([*parts, list(map(cauchy_combination, *parts))])
+            print(k, name, *np.mean(p > -np.log10(0.05), axis=1).round(3))
+
+
 def show(table: pd.DataFrame) -> None:
     for level, rows in table.groupby("level", sort=False):
         print(
@@ -231,9 +244,8 @@ def show(table: pd.DataFrame) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "studies", nargs="*", default=[*STUDIES, "power"], help=", ".join([*STUDIES, "power"])
-    )
+    names = [*STUDIES, "power", "limit"]
+    parser.add_argument("studies", nargs="*", default=names, help=", ".join(names))
     parser.add_argument("--scale", type=float, default=1, help="multiplies the replicates")
     parser.add_argument("--inference", default="robust")
     parser.add_argument("--only", default="", help="run the cases whose names hold this text")
@@ -242,6 +254,9 @@ def main() -> None:
     logging.getLogger("dgxe").setLevel(logging.ERROR)
     threadpool_limits(1)
     for study in args.studies:
+        if study == "limit":
+            limit(args.scale, np.random.default_rng(args.seed))
+            continue
         if study == "power":
             power(args.inference, args.scale, np.random.default_rng(args.seed))
             continue
