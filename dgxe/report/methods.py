@@ -34,7 +34,7 @@ _BINARY_TESTS = {
 _GENE_TESTS = {
     "robust": "sandwich score tests with a guarded variance",
     "sandwich": "sandwich score tests",
-    "classic": "likelihood-ratio tests, with splines chosen by BIC",
+    "classic": "likelihood-ratio tests",
 }
 _LEVENE = {
     "deviation": "as a regression of absolute deviations on dosage",
@@ -139,12 +139,15 @@ def _genes(record: Record) -> Iterator[str]:
     yield f"Genes{flank} were tested if they held {enough}"
     if options["components"] == "variants":
         yield "Each of these variants entered the gene's model, with a linear interaction"
-        return
-    yield (
-        f"Up to {options['max_components']} {'sparse ' * (options['components'] == 'sparse')}principal "
-        f"components, explaining {100 * options['variance']:g}% of a gene's variance, entered a "
-        "varying-coefficient model in which each one's effect is a function of the exposure (Sa et al. 2016)"
-    )
+    else:
+        kind = "sparse principal" if options["components"] == "sparse" else "principal"
+        yield (
+            f"Up to {options['max_components']} {kind} components, explaining {100 * options['variance']:g}% "
+            "of a gene's variance, entered a varying-coefficient model, in which the baseline and each "
+            "component's effect are functions of the exposure (Sa et al. 2016)"
+        )
+        if any("knots" in cohort for cohort in record.cohorts):
+            yield "These were splines chosen by BIC"
     yield (
         f"We used {_GENE_TESTS[options['inference']]}, and ranked genes by the Cauchy combination (omnibus) "
         "of the tests for a linear and for any interaction"
@@ -160,9 +163,8 @@ def _decisions(scan: Results, any_binary: bool) -> Iterator[str]:
         held = _CORRECTIONS[options["method"]].format(**options)
         yield f"For each trait and test of {scan.kind}, the {held}"
     elif options:
-        aside = " (for binary traits, by marginal association)" * (
-            any_binary and options["screen"] != "marginal"
-        )
+        falls_back = any_binary and options["screen"] != "marginal"
+        aside = " (for binary traits, by marginal association)" if falls_back else ""
         yield (
             "Interactions were tested in two steps (Sun 2023), holding each trait's family-wise error rate "
             f"at α = {options['alpha']:g}: variants were ranked by {_SCREENS[options['screen']]}{aside}, and "

@@ -97,6 +97,19 @@ def test_methods_follow_the_options(report):
         assert phrase in changed and phrase not in default
 
 
+@pytest.mark.parametrize(
+    ("exposure", "components", "chosen"),
+    [(EXPOSURE, "sparse", True), (EXPOSURE, "variants", False), ("diet", "sparse", False)],
+)
+def test_methods_name_the_gene_test_and_only_the_splines_that_were_fitted(
+    report, exposure, components, chosen
+):
+    study, options = small_study(), {"inference": "classic", "components": components, **QUIET}
+    genes = dgxe.scan_genes(study.genotypes, study.design(exposure, TRAIT), study.gene_table, **options)
+    text = report(genes=genes).text
+    assert "likelihood-ratio tests" in text and ("chosen by BIC" in text) == chosen
+
+
 def test_many_traits_all_get_tables_and_the_strongest_get_figures(report):
     strength = null(np.random.default_rng(0), 50, 30)
     strength[3, 17], strength[:, 4] = 12, np.nan
