@@ -64,7 +64,8 @@ def run_study(
 
     for name in _FILES:
         check_file(path(name), overwrite)
-    source, results = as_genotypes(genotypes), {}
+    source = as_genotypes(genotypes, chromosomes=options.get("chromosomes"), regions=options.get("regions"))
+    results = {}
     if genes is not None:  # first, as it is shorter and has more ways to refuse its input
         gene_options = _taken_by(scan_genes, options)
         results["genes"] = scan_genes(
@@ -133,16 +134,14 @@ def run_demo(
         overwrite=overwrite,
         **compute,
     )
-    variants, genes = (results[kind].squeeze("traits") for kind in ("variants", "genes"))
-    variant = variants["variant_id"].values == planted.interaction_variant
-    gene = genes["gene_id"].values == planted.curved_gene
-    for what, found in {
-        f"interaction at {planted.interaction_variant}": variants["significant"].values[variant],
-        f"curved interaction in {planted.curved_gene}": genes["significant"]
-        .sel(tests="nonlinear")
-        .values[gene],
-    }.items():
-        log.info("The planted %s was %s.", what, "found" if found.item() else "missed")
+    variants = results["variants"].squeeze("traits")
+    curved = results["genes"].squeeze("traits").sel(tests="nonlinear")
+    for what, name, ids, scan in [
+        ("interaction at", planted.interaction_variant, "variant_id", variants),
+        ("curved interaction in", planted.curved_gene, "gene_id", curved),
+    ]:
+        found = scan["significant"].values[scan[ids].values == name].item()
+        log.info("The planted %s %s was %s.", what, name, "found" if found else "missed")
     return results
 
 

@@ -54,7 +54,8 @@ def fit_gene(
     confidence
         The coverage of the curves' pointwise bands.
     **options
-        The model, filters and selection, as in `scan_genes`. `**results.attrs["options"]` repeats a scan's.
+        The model, filters and selection, as in `scan_genes`. `**results.attrs["options"]` repeats a scan's
+        model and filters, but not its `extract`, `chromosomes` or `regions`.
     """
     for name in options:
         check_choice("An option", name, [*(field.name for field in fields(GeneOptions)), *_SELECTIONS])
@@ -64,7 +65,7 @@ def fit_gene(
     if not 0 < confidence < 1:
         raise DgxeError(f"confidence is {confidence}; give a share between 0 and 1, such as 0.95.")
     design, table = _one_trait(design, trait), _one_gene(as_gene_table(genes), str(gene_id))
-    selected = as_genotypes(genotypes).select(**selection)
+    selected = as_genotypes(genotypes, **selection)
     (gene,) = locate_genes(table, selected, chosen.flank)
     check_coverage(table, [gene], selected, selected=any(value is not None for value in selection.values()))
 

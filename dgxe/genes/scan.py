@@ -106,7 +106,7 @@ def scan_genes(
     )
     options.check(design)
     compute, table = Compute(threads, scheduler, progress), as_gene_table(genes)
-    source = as_genotypes(genotypes).select(extract=extract, chromosomes=chromosomes, regions=regions)
+    source = as_genotypes(genotypes, extract=extract, chromosomes=chromosomes, regions=regions)
     located = locate_genes(table, source, flank)
     check_coverage(table, located, source, selected=extract is not None or regions is not None)
     arguments, plans = _plan_tasks(source, design, options, [gene for gene in located if gene.n_rows])

@@ -116,11 +116,12 @@ def check_coverage(table: pd.DataFrame, genes: list[Gene], genotypes: Genotypes,
             f"{some(ours, 4)}. Use the same contig names in both."
         )
     else:
-        cause = "Check that the genes and genotypes use the same genome build (GRCh37 or GRCh38)" + (
-            ", and that the chosen variants include genes."
+        hint = (
+            ", and that the chosen variants include genes"
             if selected
-            else "; with sparse arrays, add a flank."
+            else "; with sparse arrays, add a flank"
         )
+        cause = f"Check that the genes and genotypes use the same genome build (GRCh37 or GRCh38){hint}."
     if not n_found:
         raise DgxeError(f"No gene holds a variant, of the {len(genes):,} given. {cause}")
     log.warning(f"Only {n_found:,} of the {n_candidates:,} genes on these chromosomes hold variants. {cause}")

@@ -54,9 +54,7 @@ class Bins:
         rank, y, hit = points["rank"], style.finite(points["y"]), points["hit"]
         edges = np.append(0, self._last_rank[self._last_rank > 0]) + 0.5
         threshold = self._threshold[self._last_rank > 0]
-        level = -np.log10(
-            np.where(threshold > 0, threshold, np.nan)
-        )  # `subset` tests nothing in its last bin
+        level = -np.log10(np.where(threshold > 0, threshold, np.nan))  # `subset` gives its last bin none
         for number, colour in enumerate(style.BACKDROP):
             shown = ~hit & (np.searchsorted(edges, rank) % 2 != number)
             style.dots(ax, rank[shown], y[shown], color=colour)

@@ -90,9 +90,8 @@ def _band(ax: Axes, count: int, colour: str) -> tuple[Artist, float]:
     """The band and its highest point. The k-th smallest of n uniform p-values is Beta(k, n - k + 1)."""
     rank = np.unique(np.geomspace(1, count, 200).round())
     lower, upper = (-np.log10(betaincinv(rank, count - rank + 1, share)) for share in (0.975, 0.025))
-    return ax.fill_between(
-        _expected(rank, count), lower, upper, color=colour, alpha=0.14, linewidth=0, zorder=0
-    ), upper[0]
+    band = ax.fill_between(_expected(rank, count), lower, upper, color=colour, alpha=0.14, lw=0, zorder=0)
+    return band, upper[0]
 
 
 def _expected(rank: np.ndarray, count: int) -> np.ndarray:

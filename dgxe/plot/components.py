@@ -64,17 +64,12 @@ def _draw_tests(ax: Axes, fit: GeneFit) -> None:
     for number, test in enumerate(tests):
         y = style.finite(strength.sel(tests=test).values)
         size = 4.5 if len(y) <= 100 else 3
-        entries.append(
-            (
-                style.dots(ax, np.arange(len(y)), y, size, zorder=3 - number / 10, **style.series(number)),
-                f"{test.capitalize()} test",
-            )
-        )
+        marks = style.dots(ax, np.arange(len(y)), y, size, zorder=3 - number / 10, **style.series(number))
+        entries.append((marks, f"{test.capitalize()} test"))
         highest = np.nanmax(y, initial=highest)
     style.p_axis(ax, highest)
     style.name_axes(
-        ax,
-        f"{style.short(fit.attrs['gene_id'])} and {style.short(fit.attrs['trait'])}, by variant",
+        ax, f"{style.short(fit.attrs['gene_id'])} and {style.short(fit.attrs['trait'])}, by variant"
     )
     style.legend_above(ax, entries)
 

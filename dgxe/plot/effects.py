@@ -31,19 +31,16 @@ def effect_curves(
         chosen, total = chosen_components(fit, components, _MOST_CURVES), fit.curves.sizes["components"]
         ax = style.prepare(ax, style.MEDIUM)
         entries, columns, unit = _gene_curves(ax, fit, chosen), 1, "unit of score"
-        title = style.short(fit.attrs["gene_id"], 24) + f", {len(chosen)} of {total} components" * (
-            len(chosen) < total
-        )
+        title = style.short(fit.attrs["gene_id"], 24)
+        if len(chosen) < total:
+            title += f", {len(chosen)} of {total} components"
     else:
         _check_variant(fit, "effect_curves takes what fit_gene or fit_variant returned")
         if components is not None:
             raise DgxeError("A variant has one curve. `components` is for genes.")
         ax, title = style.prepare(ax, style.MEDIUM), _variant_title(fit)
-        entries, columns, unit = (
-            _variant_curves(ax, fit),
-            3,
-            f"{style.short(fit.attrs['effect_allele'], 10)} allele",
-        )
+        entries, columns = _variant_curves(ax, fit), 3
+        unit = f"{style.short(fit.attrs['effect_allele'], 10)} allele"
     ax.axhline(0, color=style.INK, linewidth=0.6, zorder=0)
     effect = "Log odds ratio of" if fit.attrs["binary"] else "Effect on"
     y = f"{effect} {_scale(fit.attrs, 'trait')}\nper {unit} ({_confidence(fit.attrs)})"
@@ -60,17 +57,12 @@ def trait_by_genotype(fit: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     _check_variant(fit, "trait_by_genotype takes what fit_variant returned")
     ax, entries = style.prepare(ax, style.MEDIUM), []
     margins = ndtri(0.5 + fit.attrs["confidence"] / 2) * fit["mean_se"].values
-    for number, (stratum, shift) in enumerate(
-        zip(fit["strata"].values, _shifts(fit.sizes["strata"]), strict=True)
-    ):
-        dash = style.DASHES[number % len(style.DASHES)]
-        x, means = np.arange(3) + shift, fit["mean"].values[number]
-        entries.append(
-            (
-                style.intervals(ax, x, means, margins[number], linestyle=dash, **style.series(number)),
-                style.short(stratum),
-            )
+    shifts = _shifts(fit.sizes["strata"])
+    for number, (stratum, means) in enumerate(zip(fit["strata"].values, fit["mean"].values, strict=True)):
+        handle = style.intervals(
+            ax, np.arange(3) + shifts[number], means, margins[number], **style.line(number)
         )
+        entries.append((handle, style.short(stratum)))
     counts = fit["count"].sum("strata").values
     ticks = [
         f"{style.short(label, 13)}\nn = {count:,}"
@@ -100,9 +92,7 @@ def _variant_curves(ax: Axes, fit: xr.Dataset) -> list[style.Entry]:
     curve = _curve(ax, fit, 0, 0)
     if fit.attrs["discrete"]:
         return []
-    line = ax.plot(fit["exposure"], fit["linear_beta"], color=style.VERMILION, linestyle="--", linewidth=1.2)[
-        0
-    ]
+    (line,) = ax.plot(fit["exposure"], fit["linear_beta"], "--", color=style.VERMILION, linewidth=1.2)
     margin = (fit["stratum_upper"] - fit["stratum_beta"]).values
     strata = style.intervals(
         ax, fit["stratum_exposure"].values, fit["stratum_beta"].values, margin, color="black"
@@ -121,8 +111,9 @@ def _curve(ax: Axes, curve: xr.Dataset, number: int, shift: float) -> Any:
         ax.set_xlim(-0.5, len(grid) - 0.5)
         return style.intervals(ax, np.arange(len(grid)) + shift, beta, curve["upper"].values - beta, **look)
     band = ax.fill_between(grid, curve["lower"], curve["upper"], color=look["color"], alpha=0.18, linewidth=0)
-    dash = style.DASHES[number % len(style.DASHES)]
-    return band, ax.plot(grid, beta, color=look["color"], linestyle=dash, linewidth=1.4)[0]
+    (line,) = ax.plot(grid, beta, linewidth=1.4, **style.line(number))
+    line.set_marker("")
+    return band, line
 
 
 def _shifts(n_series: int) -> np.ndarray:
@@ -140,9 +131,8 @@ def _variant_title(fit: xr.Dataset) -> str:
     tests = [
         f"{test} p = {format_p(strength[test])}" for test in ("interaction", "spline") if test in strength
     ]
-    return f"{style.short(variant_name(fit.attrs))}\n" + (
-        ", ".join(tests) or f"not tested ({fit.attrs['status']})"
-    )
+    outcome = ", ".join(tests) or f"not tested ({fit.attrs['status']})"
+    return f"{style.short(variant_name(fit.attrs))}\n{outcome}"
 
 
 def _scale(attrs: Mapping[Any, Any], role: str) -> str:

@@ -43,9 +43,8 @@ def label_points(ax: Axes, xy: np.ndarray, names: Sequence[str], obstacles: np.n
     taken: list[Bbox] = []
     obstacles, anchors, font = in_points(obstacles), in_points(xy), FontProperties(size=SMALL_FONT_SIZE)
     for point, anchor, name in zip(xy, anchors, (short(name, 24) for name in names), strict=True):
-        half = (
-            np.array([1.05 * text_to_path.get_text_width_height_descent(name, font, False)[0], _HEIGHT]) / 2
-        )
+        width = text_to_path.get_text_width_height_descent(name, font, False)[0]
+        half = np.array([1.05 * width, _HEIGHT]) / 2
         centres = np.clip(anchor + _PLACES * half + np.sign(_PLACES) * _GAP, half, size - half)
         boxes = [Bbox([centre - half, centre + half]) for centre in centres]
         free = [

@@ -58,13 +58,11 @@ def power_curves(
     x, by = _choose_columns(study, x, [by] if isinstance(by, str) else by)
     ax, entries = style.prepare(ax, _SIZE), list[style.Entry]()
     study = study.assign(place=_place(ax, study[x]))
-    for number, (key, rows) in enumerate(
-        study.groupby(by, sort=False, dropna=False) if by else [((), study)]
-    ):
+    lines = study.groupby(by, sort=False, dropna=False) if by else [((), study)]
+    for number, (key, rows) in enumerate(lines):
         place, share, replicates = rows.sort_values("place")[["place", measure, "replicates"]].to_numpy().T
-        dash = style.DASHES[number % len(style.DASHES)]
         margin = 1.96 * np.sqrt(share * (1 - share) / replicates)
-        handle = style.intervals(ax, place, share, margin, linestyle=dash, **style.series(number))
+        handle = style.intervals(ax, place, share, margin, **style.line(number))
         entries.append((handle, ", ".join(map(style.short, key))))
     if measure == "fwer":
         entries.append((ax.axhline(study["alpha"].iloc[0], color=style.INK, linewidth=0.6), "nominal level"))

@@ -84,6 +84,10 @@ def series(number: int) -> dict[str, Any]:
     return {"color": COLOURS[number % len(COLOURS)], "marker": MARKERS[number % len(MARKERS)]}
 
 
+def line(number: int) -> dict[str, Any]:
+    return series(number) | {"linestyle": DASHES[number % len(DASHES)]}
+
+
 def dots(ax: Axes, x: np.ndarray, y: np.ndarray, size: float = 2.6, **style: Any) -> Line2D:
     """Many points become an image inside a PDF or SVG, which keeps the file small."""
     style = {"marker": "o", "rasterized": len(x) > 2000, **style}

@@ -114,7 +114,7 @@ def _population(genotypes: Any, regions: Any, n_variants: int, rng: np.random.Ge
         calls = np.concatenate(list(linked_blocks(rng, 2 * n_variants, _POPULATION, min_maf=0.1)))
         block, people = Block.from_calls(calls), np.ones(_POPULATION, bool)
     else:
-        source = as_genotypes(genotypes).select(regions=regions)
+        source = as_genotypes(genotypes, regions=regions)
         block = source.read(slice(0, min(source.parts[0].stop, _VARIANTS_SEARCHED)))
         people = source.parts[0].samples.sample_id != ""
     counts = count_alleles(block, people)

@@ -135,12 +135,10 @@ class _Study:
         values = scan_block(block, trait, exposure, self.inference, variance)
         if ignoring := tuple(name for name in ("levene", "quail") if name + IGNORING in self.screens):
             blind = scan_block(block, trait, None, self.inference, ignoring)
-            values |= {
-                ("screen_neg_log10_p", name + IGNORING): blind["neg_log10_p", name] for name in ignoring
-            }
-        return values["neg_log10_p", "interaction"], [
-            values["screen_neg_log10_p", name] for name in self.screens
-        ]
+            for name in ignoring:
+                values["screen_neg_log10_p", name + IGNORING] = blind["neg_log10_p", name]
+        screens = [values["screen_neg_log10_p", name] for name in self.screens]
+        return values["neg_log10_p", "interaction"], screens
 
     def table(self, shares: np.ndarray, replicates: int) -> pd.DataFrame:
         analyses = [

@@ -71,9 +71,8 @@ class PaperSplines:
             columns = (degree_of_column == 0) | (degree_of_column == degree)
             columns[columns] = sweep_gram(information[columns][:, columns], 1e-8)[0]
             gain = newton_step(information, scores, columns) @ scores
-            change = (
-                n * np.log1p(-gain / n) if outcome.log_odds is None else -gain
-            )  # residuals have variance 1
+            # A quantitative trait's residuals have variance 1.
+            change = n * np.log1p(-gain / n) if outcome.log_odds is None else -gain
             return round(change + np.log(n) * columns.sum(), 6)
 
         return min(DEGREES, key=bic)

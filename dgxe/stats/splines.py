@@ -41,9 +41,8 @@ class RankCurvature:
     def __init__(self, values: np.ndarray) -> None:
         self._levels, first = np.unique(values, return_index=True)
         ranks = mid_ranks(values)
-        curves = orthonormal_basis(np.column_stack([np.ones_like(ranks), ranks, curvature_basis(ranks, 1)]))[
-            :, 2:
-        ]
+        spline = np.column_stack([np.ones_like(ranks), ranks, curvature_basis(ranks, 1)])
+        curves = orthonormal_basis(spline)[:, 2:]
         candidates = np.column_stack([np.ones_like(ranks), values - values.mean(), curves])
         self._curves = np.sqrt(len(values)) * curves[first][:, independent_columns(candidates)[2:]]
 
