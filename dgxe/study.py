@@ -99,7 +99,7 @@ def run_study(
     if genes is not None:
         export_results(results["genes"], path("genes.tsv"), overwrite=overwrite)
     with write_file(path("study.json"), overwrite) as file:  # so that `dgxe report` repeats these decisions
-        decisions = {"two_step": variants.attrs["two_step"], "clump": loci.attrs}
+        decisions = {"scans": list(results), "two_step": variants.attrs["two_step"], "clump": loci.attrs}
         file.write(json.dumps(decisions, indent=2).encode())
     write_report(
         path("report.html"),

@@ -15,7 +15,7 @@ from dgxe.schema import VARIANT_LABELS
 from dgxe.summary.reading import Results
 from dgxe.twostep import two_step
 
-_STORES = ("variants.zarr", "genes.zarr")
+_KINDS = ("variants", "genes")
 
 
 def open_study(paths: Sequence[str | os.PathLike], **testing: Any) -> dict[str, Any]:
@@ -26,9 +26,11 @@ def open_study(paths: Sequence[str | os.PathLike], **testing: Any) -> dict[str, 
     """
     folder, study = Folder.at(paths[0]), dict[str, Any]()
     recorded: dict[str, Any] = {}
-    if len(paths) == 1 and (stores := [name for name in _STORES if name in folder.names()]):
-        paths = [f"{os.fspath(paths[0]).rstrip('/')}/{name}" for name in stores]
-        recorded = {} if testing else folder.read_json("study.json") or {}
+    if len(paths) == 1 and (kinds := [kind for kind in _KINDS if f"{kind}.zarr" in folder.names()]):
+        run = folder.read_json("study.json") or {}
+        kinds = [kind for kind in kinds if kind in run.get("scans", kinds)]  # not what an earlier run left
+        paths = [f"{os.fspath(paths[0]).rstrip('/')}/{kind}.zarr" for kind in kinds]
+        recorded = {} if testing else run
     for results in map(open_results, paths):
         kind = Results(results).kind
         if study.setdefault(kind, results) is not results:

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from click.testing import CliRunner
 
@@ -52,6 +54,13 @@ def test_stores_get_two_step_decisions_unless_they_hold_some(folder, tmp_path):
     assert "two steps" not in page(tmp_path, genes).text
     dgxe.save_results(dgxe.adjust_pvalues(dgxe.open_results(variants), "holm"), tmp_path / "holm.zarr")
     assert "Holm's method" in page(tmp_path, tmp_path / "holm.zarr").text
+
+
+def test_a_rerun_without_genes_does_not_report_the_earlier_runs(folder, tmp_path):
+    study, out = small_study(), shutil.copytree(folder, tmp_path / "run")
+    dgxe.run_study(study.genotypes, study.design(traits="disease"), out, overwrite=True, threads=1)
+    assert "=y" not in page(tmp_path, out).text
+    assert "=y" not in page(tmp_path, out, "--method", "subset").text
 
 
 def test_mistakes_exit_with_2(folder, tmp_path):
