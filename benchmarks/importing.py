@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks.cohort import write_cohort
 from dgxe.io.genotypes import as_genotypes
-from dgxe.io.genotypes.rows import batches
+from dgxe.stats.linear_algebra import tiles
 
 
 def cpu_seconds(*arguments: object) -> float:
@@ -30,7 +30,7 @@ def reading_seconds(path: Path, most_variants: int) -> float:
     genotypes = as_genotypes(path)
     genotypes.read(slice(1))  # compiles
     n_variants, start = min(most_variants, genotypes.n_variants), time.process_time()
-    for rows in batches(n_variants, max(256, genotypes.chunk_variants)):
+    for rows in tiles(n_variants, max(256, genotypes.chunk_variants)):
         genotypes.read(rows)
     return (time.process_time() - start) / n_variants
 

@@ -2,19 +2,18 @@
 
 import logging
 import os
-from functools import partial
 from typing import Any
 
 import xarray as xr
 
-from dgxe.engine import Compute, Shared, run_tasks
+from dgxe.engine import Compute, Shared, write_missing
 from dgxe.errors import DgxeError
 from dgxe.io.drafts import Draft, draft_store, finished_attrs
 from dgxe.io.genotypes import GenotypeInput, Genotypes, as_genotypes, open_genotypes
-from dgxe.io.genotypes.rows import batches
 from dgxe.io.genotypes.source import digest
 from dgxe.io.genotypes.writing import StoreWriter
 from dgxe.io.storage import Folder
+from dgxe.stats.linear_algebra import tiles
 
 _MOST_TASKS = 50_000
 
@@ -53,24 +52,16 @@ def write_store(genotypes: Genotypes, out: str | os.PathLike, overwrite: bool, c
         if draft is None:
             return
         draft.arrays.write(writer.first_files(), scratch=draft.work)
-        done, shared = draft.done(), Shared(writer)
-        tasks = [(shared, draft, rows) for rows in batches(genotypes.n_variants, task_rows)]
-        tasks = [task for task in tasks if str(task[2].start) not in done]
-        preflight = partial(_check_access, genotypes, draft)
-        run_tasks(_write_rows, tasks, compute, "Importing", preflight, len(done))
+        shared = Shared(writer)
+        calls = {str(rows.start): (shared, rows) for rows in tiles(genotypes.n_variants, task_rows)}
+        write_missing(_write_rows, calls, draft, compute, "Importing", genotypes.check_readable)
     logging.getLogger("dgxe").info(
         f"Wrote {genotypes.n_variants:,} variants of {writer.n_samples:,} samples to {store}."
     )
 
 
-def _check_access(genotypes: Genotypes, draft: Draft) -> None:
-    genotypes.check_readable()
-    if not draft.is_current():
-        raise DgxeError(f"A worker cannot see {draft.store}. Write to a shared file system or a bucket.")
-
-
-def _write_rows(writer: StoreWriter, draft: Draft, rows: slice) -> None:
+def _write_rows(draft: Draft, name: str, writer: StoreWriter, rows: slice) -> None:
     *earlier, last = range(rows.start, rows.stop, writer.call_rows)
     for start in earlier:  # one chunk at a time, so that memory does not grow with the task
         draft.arrays.write(writer.chunk_files(start), scratch=draft.work)
-    draft.write_block(str(rows.start), writer.chunk_files(last))
+    draft.write_block(name, writer.chunk_files(last))

@@ -20,9 +20,7 @@ from dgxe.stats.quail import rank_scores
 from dgxe.stats.spread_guard import SpreadGuard, SpreadScore
 from dgxe.stats.sums import Columns, Sums
 from dgxe.stats.variant_qc import AlleleCounts
-from dgxe.stats.variant_tests import Fit, Hypothesis, fit_terms
-
-Values = dict[tuple[str, ...], np.ndarray]
+from dgxe.stats.variant_tests import Fit, Hypothesis, Values, fit_terms
 
 _DOSAGE = Hypothesis([0], [])
 

@@ -14,13 +14,10 @@ from dgxe.stats.screens import ScreenOptions, Screens
 from dgxe.stats.sums import Columns, Product, Sums
 from dgxe.stats.tail_guard import guard_tail
 from dgxe.stats.variant_qc import AlleleCounts, Filters, count_alleles
-from dgxe.stats.variant_tests import Fit, Hypothesis, fit_terms
+from dgxe.stats.variant_tests import Fit, Hypothesis, Values, fit_terms
 
 # The fewest minor alleles in each exposure group at which the robust tests hold their size.
 ROBUST_GROUP_MAC = 5
-
-# Result values by variable and labels, such as ("n",), ("df", "joint") or ("covariance", "main", "main").
-Values = dict[tuple[str, ...], np.ndarray]
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,9 @@ from dgxe.stats.moments import Moments
 from dgxe.stats.null_model import NullModel
 from dgxe.stats.pvalues import chi2_neg_log10_p, f_neg_log10_p
 
+# Result values by variable and labels, such as ("n",), ("df", "joint") or ("covariance", "main", "main").
+Values = dict[tuple[str, ...], np.ndarray]
+
 
 class Hypothesis(NamedTuple):
     """The `tested` terms have no effect, in a model that also holds the `nuisance` terms."""

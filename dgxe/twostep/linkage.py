@@ -12,7 +12,7 @@ from dgxe.engine import Compute, Shared, run_tasks
 from dgxe.errors import DgxeError
 from dgxe.io.contigs import canonical_contig
 from dgxe.io.genotypes import GenotypeInput, Genotypes, as_genotypes
-from dgxe.io.genotypes.rows import LABEL_BATCH
+from dgxe.io.genotypes.rows import label_batches
 from dgxe.schema import VARIANT_LABELS
 from dgxe.stats.ld import clump_leaders, effective_tests, unit_rows
 from dgxe.stats.linear_algebra import tiles
@@ -86,7 +86,7 @@ class Linkage:
             [
                 rows.start
                 + np.flatnonzero(np.isin(self._genotypes.label("position", rows), wanted["position"]))
-                for rows in tiles(self._genotypes.n_variants, LABEL_BATCH)
+                for rows in label_batches(self._genotypes.n_variants)
             ]
         )
         offered = _keys(self._genotypes.labels(candidates)).assign(row=candidates)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from dgxe.errors import DgxeError
 from dgxe.io.genotypes import Genotypes
-from dgxe.io.genotypes.rows import batches
+from dgxe.io.genotypes.rows import label_batches
 from dgxe.schema import VARIANT_LABELS
 
 Wanted: TypeAlias = pd.DataFrame | pd.Series | Mapping | str | Sequence[str]
@@ -33,7 +33,7 @@ def locate_variants(genotypes: Genotypes, table: pd.DataFrame) -> np.ndarray:
         return np.empty(0, int)
     given = table[[name for name in VARIANT_LABELS if name in table]].astype(str)
     rows = np.concatenate(
-        [batch.start + _near(genotypes, batch, table) for batch in batches(genotypes.n_variants)]
+        [batch.start + _near(genotypes, batch, table) for batch in label_batches(genotypes.n_variants)]
     )
     # Rows with equal labels are one variant, repeated.
     candidates = genotypes.labels(rows).astype(str).assign(row=rows).drop_duplicates(list(VARIANT_LABELS))

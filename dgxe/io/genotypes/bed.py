@@ -3,14 +3,13 @@
 import numpy as np
 
 from dgxe.errors import DgxeError
-from dgxe.io.genotypes.files import File
+from dgxe.io.genotypes.files import SKIPPED_BYTES, File
 from dgxe.io.genotypes.plink import PlinkFiles
 from dgxe.io.genotypes.rows import as_key, runs
 from dgxe.io.genotypes.variant_files import VariantFile
 from dgxe.stats.blocks import Block
 
 _MAGIC = b"\x6c\x1b\x01"
-_SKIPPED_BYTES = 2**16  # a gap this short costs less to read than a second request does
 
 
 class Bed(PlinkFiles):
@@ -35,7 +34,7 @@ class Bed(PlinkFiles):
         self._check_last_byte()
 
     def read(self, rows: np.ndarray) -> Block:
-        requests = np.cumsum((np.diff(rows, prepend=rows[0]) - 1) * self._row_bytes > _SKIPPED_BYTES)
+        requests = np.cumsum((np.diff(rows, prepend=rows[0]) - 1) * self._row_bytes > SKIPPED_BYTES)
         pieces = [self._read_span(rows[run]) for run in runs(requests)]
         return Block(
             pieces[0] if len(pieces) == 1 else np.concatenate(pieces), self.n_samples, self.haploid(rows)

@@ -64,7 +64,7 @@ class Chunk:
         return any_single
 
     def _planes(self, start: int, stop: int) -> tuple[int, np.ndarray]:
-        """The blocks that hold a range of the chunk's bytes, as a frame of their own, and where they start."""
+        """The start and the planes of the blocks that hold a range of the chunk's bytes."""
         offsets = np.frombuffer(self.frame, "<u4", -(-self.size // self.block_size), _HEADER.size)
         # A frame cannot be shorter than a block, so a short last block goes with the one before it.
         first = min(start // self.block_size, self.size // self.block_size - 1)

@@ -14,7 +14,7 @@ from dgxe.io.genotypes.dataset_calls import Dosages, HardCalls
 from dgxe.io.genotypes.dataset_labels import DatasetLabels
 from dgxe.io.genotypes.genotypes import Genotypes
 from dgxe.io.genotypes.ploidy import SexPloidy
-from dgxe.io.genotypes.rows import as_array, batches, runs, same
+from dgxe.io.genotypes.rows import as_array, label_batches, runs, same
 from dgxe.io.genotypes.source import Label, Part, Samples, digest
 from dgxe.io.genotypes.store import Store, StoredArray
 from dgxe.io.genotypes.stored_calls import StoredCalls
@@ -157,7 +157,7 @@ class DatasetSource:
         if len(lists) == 1:
             return (Part(0, self._labels.n_rows, lists[0]),)
         parts = []
-        for batch in batches(self._labels.n_records):
+        for batch in label_batches(self._labels.n_records):
             numbers = self._views["variant_part"].read(batch).astype(int)
             for run in runs(numbers):
                 start, stop = (self._labels.first_row(batch.start + end) for end in (run.start, run.stop))

@@ -18,9 +18,9 @@ from dgxe.io.genotypes.calls import (
 )
 from dgxe.io.genotypes.dataset_labels import DatasetLabels
 from dgxe.io.genotypes.ploidy import haploid_contigs
-from dgxe.io.genotypes.rows import batches
 from dgxe.io.genotypes.views import View
 from dgxe.stats.blocks import Block
+from dgxe.stats.linear_algebra import tiles
 
 _STRIP_CALLS = 2**24
 
@@ -60,7 +60,7 @@ class HardCalls:
         records, alleles = self._labels.locate(rows)
         distinct, place = np.unique(records, return_inverse=True)
         step = math.lcm(4, self.genotypes.base.chunks[1])
-        for strip in batches(self.genotypes.shape[1], step * max(1, _STRIP_CALLS // (step * len(rows)))):
+        for strip in tiles(self.genotypes.shape[1], step * max(1, _STRIP_CALLS // (step * len(rows)))):
             pairs = _allele_pairs(self.genotypes.read(distinct, strip))
             copies, lowest, highest = count_copies(pairs.reshape(len(pairs), -1), place, alleles)
             wrong = (lowest < NO_ALLELE) | (highest >= self._labels.n_alleles(records))

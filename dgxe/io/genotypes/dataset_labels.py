@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from dgxe.errors import DgxeError
-from dgxe.io.genotypes.rows import batches
 from dgxe.io.genotypes.source import Label
 from dgxe.io.genotypes.variables import as_text
 from dgxe.io.genotypes.views import View
+from dgxe.stats.linear_algebra import tiles
 
 
 class DatasetLabels:
@@ -22,9 +22,7 @@ class DatasetLabels:
         # The record of each second or later alternate allele. Most datasets have few or none.
         self._further = np.empty(0, np.int64)
         if self._alleles.ndim > 1 and self._alleles.shape[1] > 2 or self._merged_width() > 2:
-            self._further = np.concatenate(
-                [self._further_in(rows) for rows in batches(self.n_records, 2**18)]
-            )
+            self._further = np.concatenate([self._further_in(rows) for rows in tiles(self.n_records, 2**18)])
         self._further_rows = self._further + np.arange(1, len(self._further) + 1)
         self.n_rows = self.n_records + len(self._further)
 

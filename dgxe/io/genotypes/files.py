@@ -14,6 +14,7 @@ from fsspec.implementations.local import LocalFileSystem
 from dgxe.errors import DgxeError
 from dgxe.io.storage import locate, redact, with_retries
 
+SKIPPED_BYTES = 2**16  # a gap this short costs less to read than a second request does
 _COMPRESSION = {"gz": "gzip", "zst": "zstd"}
 _CHANGE_MARKS = ("size", "mtime", "ETag", "etag", "created")
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dgxe.errors import DgxeError
-from dgxe.io.genotypes.rows import Index, as_array, ascending, batches, by_piece, compact, compose, runs
+from dgxe.io.genotypes.rows import Index, as_array, ascending, by_piece, compact, compose, label_batches, runs
 from dgxe.io.genotypes.selection import Chromosomes, Extract, Places, Regions, chosen_rows
 from dgxe.io.genotypes.source import Label, Part, Samples, Source, digest, stack_blocks
 from dgxe.io.zarr_format import storable
@@ -84,7 +84,7 @@ class Genotypes:
         """The chromosomes as the files spell them, and each row's chromosome index and position."""
         contig = np.empty(self.n_variants, np.int16 if len(self.contigs) < 2**15 else np.int32)
         position = np.empty(self.n_variants, np.int64)
-        for rows in batches(self.n_variants):
+        for rows in label_batches(self.n_variants):
             contig[rows], position[rows] = self.label("contig", rows), self.label("position", rows)
         return self.contigs, contig, position
 
@@ -135,7 +135,7 @@ def parts_of_rows(parts: Sequence[Part], rows: Index) -> tuple[Part, ...]:
     if len(parts) == 1:
         return (Part(0, len(rows), parts[0].samples),)
     starts, found = np.array([part.start for part in parts]), []
-    for batch in batches(len(rows)):
+    for batch in label_batches(len(rows)):
         numbers = np.searchsorted(starts, as_array(rows[batch]), side="right") - 1
         for run in runs(numbers):
             found.append(

@@ -11,10 +11,11 @@ from numba import njit
 from dgxe.errors import DgxeError
 from dgxe.io.genotypes.files import File
 from dgxe.io.genotypes.plink import PlinkFiles
-from dgxe.io.genotypes.rows import batches, runs
+from dgxe.io.genotypes.rows import runs
 from dgxe.io.genotypes.source import stack_blocks
 from dgxe.io.genotypes.variant_files import VariantFile
 from dgxe.stats.blocks import Block
+from dgxe.stats.linear_algebra import tiles
 
 _BATCH_CALLS = 2**20  # unpacked calls that stay in the processor's cache until they are packed
 _INDEX_BLOCK = 2**16  # variants in each block of the header's index
@@ -43,7 +44,7 @@ class Pgen(PlinkFiles):
         multiallelic = len(self.variants.further_rows) > 0
         alleles = self.variants.table.column("allele", rows) if multiallelic else np.ones(len(rows), int)
         if self.packed:
-            pieces = batches(len(rows), max(4, _BATCH_CALLS // self.n_samples))
+            pieces = tiles(len(rows), max(4, _BATCH_CALLS // self.n_samples))
             blocks = [Block.from_calls(self._values(records[p], alleles[p], np.int8)) for p in pieces]
             return Block(stack_blocks(blocks).values, self.n_samples, self.haploid(rows))
         dosages = self._values(records, alleles, np.float32)
@@ -91,7 +92,7 @@ class Pgen(PlinkFiles):
             return False
         length_bytes, count_bytes, flag_bits = (control & 3) + 1, control >> 4 & 3, control >> 6 == 3
         offset = 12 + 8 * -(-self._n_records // _INDEX_BLOCK)
-        for block in batches(self._n_records, _INDEX_BLOCK):
+        for block in tiles(self._n_records, _INDEX_BLOCK):
             size = block.stop - block.start
             if (self.file.read_array(offset, offset + size) & _DOSAGE_BITS).any():
                 return True

@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dgxe.io.genotypes.files import File
+from dgxe.io.genotypes.files import SKIPPED_BYTES, File
 from dgxe.io.genotypes.rows import runs
 from dgxe.io.genotypes.source import Label, Part, Samples
 from dgxe.io.genotypes.variant_table import VariantTable, held_in_memory, one_row_per_allele
 
 _PIECE_RECORDS = 2**13
-_SKIPPED_BYTES = 2**16  # a gap this short costs less to read than a second request does
 _REQUEST_BYTES = 2**24
 
 
@@ -51,7 +50,7 @@ class RecordFile:
         """Each row's record, in batches that each take one request."""
         starts, stops = self.table.column("start", rows), self.table.column("stop", rows)
         gaps = np.concatenate([[0], starts[1:] - stops[:-1]])
-        for run in runs(np.cumsum(gaps > _SKIPPED_BYTES) + (starts - starts[0]) // _REQUEST_BYTES):
+        for run in runs(np.cumsum(gaps > SKIPPED_BYTES) + (starts - starts[0]) // _REQUEST_BYTES):
             first = starts[run.start]
             content = memoryview(self.read_bytes(first, stops[run.stop - 1]))
             yield [content[a:b] for a, b in zip(starts[run] - first, stops[run] - first, strict=True)]

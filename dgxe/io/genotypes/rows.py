@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dgxe.stats.linear_algebra import tiles
+
 Index = range | np.ndarray
 
-LABEL_BATCH = 2**20  # rows whose labels are held at once in a pass over all of them
+_LABEL_BATCH = 2**20  # rows whose labels are held at once in a pass over all of them
 
 
 def compose(index: Index, key: slice | np.ndarray) -> Index:
@@ -62,5 +64,5 @@ def by_piece(rows: np.ndarray, starts: np.ndarray) -> Iterator[tuple[int, np.nda
         yield piece, rows[run] - starts[piece]
 
 
-def batches(length: int, size: int = LABEL_BATCH) -> Iterator[slice]:
-    return (slice(start, min(start + size, length)) for start in range(0, length, size))
+def label_batches(n_rows: int) -> list[slice]:
+    return tiles(n_rows, _LABEL_BATCH)

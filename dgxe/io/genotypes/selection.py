@@ -13,7 +13,7 @@ import pandas as pd
 
 from dgxe.errors import DgxeError
 from dgxe.io.contigs import canonical_contig
-from dgxe.io.genotypes.rows import batches
+from dgxe.io.genotypes.rows import label_batches
 from dgxe.io.genotypes.source import Label
 from dgxe.io.lists import read_id_list
 
@@ -84,7 +84,7 @@ def chosen_rows(
     allowed = np.array([*map(bool, spans)])
     ids = None if extract is None else _ids(extract)
     found, chosen = np.zeros(0 if ids is None else len(ids), bool), []
-    for batch in batches(n_variants):
+    for batch in label_batches(n_variants):
         contig = label("contig", batch)
         keep = np.flatnonzero(allowed[contig])
         if places.regions is not None and len(keep):

@@ -50,10 +50,9 @@ class StoredCalls:
         for run, strip in product(runs(rows // height), self.strips):
             frame = self.stored.read_chunk(rows[run.start] // height, strip, 0)
             try:
-                chunk = None if frame is None else Chunk.of(frame, self.stored.chunks)
-                haploid = chunk and chunk.read(
-                    rows[run] % height, codes[run], single[run], strip * width // 4
-                )
+                if frame is None or (chunk := Chunk.of(frame, self.stored.chunks)) is None:
+                    return None
+                haploid = chunk.read(rows[run] % height, codes[run], single[run], strip * width // 4)
             except RuntimeError as error:
                 raise self.stored.undecodable(error) from None
             if haploid is None:
