@@ -7,10 +7,14 @@ import numpy as np
 from numba import njit
 from numpy.typing import DTypeLike
 
+from dgxe.stats.simd import copy_words, count_bits, lowest_bit
+
 # The two-bit codes are PLINK's, so that rows of a .bed are a block as they stand.
 TWO_COPIES, MISSING, ONE_COPY, NO_COPY = range(4)
 DOSAGE_OF_CODE = np.array([2, np.nan, 1, 0])
 HARD_CALL_DISTANCE = 0.1  # PLINK 2's default: a dosage further than this from a whole number is no call
+LOW_BITS = np.uint64(0x5555555555555555)  # of the 32 codes in a word
+_MOST_UNCERTAIN = 1 / 3  # of a variant's dosages; beyond this, BLAS on them all is faster than a list
 
 
 class Haploid(NamedTuple):
@@ -18,6 +22,18 @@ class Haploid(NamedTuple):
 
     variants: np.ndarray
     samples: np.ndarray
+
+
+class Uncertain(NamedTuple):
+    """Dosages that are fractional or missing. A variant's run from its place in `starts` to the next one's.
+
+    A `dense` variant has too many to list, and none of its calls is taken as whole.
+    """
+
+    starts: np.ndarray
+    people: np.ndarray
+    dosages: np.ndarray
+    dense: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -59,6 +75,12 @@ class Block:
         values = _gather(self.values, samples) if self.packed else self.values.take(samples, axis=1)
         return replace(self, values=values, n_samples=len(samples), haploid=haploid)
 
+    def split(self) -> tuple[np.ndarray, Uncertain]:
+        """Dosages as packed calls, which are missing unless exactly 0, 1 or 2, and a list of the rest."""
+        if "_split" not in vars(self):  # in Python 3.11, `cached_property` makes all threads share one lock
+            vars(self)["_split"] = _split(self.values)
+        return vars(self)["_split"]
+
     def dosages(self, dtype: DTypeLike = np.float32) -> np.ndarray:
         """A new (variants, samples) array, NaN where the call is missing."""
         return self.translated(DOSAGE_OF_CODE.astype(dtype)) if self.packed else self.values.astype(dtype)
@@ -85,8 +107,9 @@ class Block:
 
 
 @njit(nogil=True, cache=True, inline="always")
-def _code(call: np.int8) -> np.uint8:
-    return np.uint8(MISSING if call < 0 else NO_COPY if call == 0 else ONE_COPY if call == 1 else TWO_COPIES)
+def _code(call: float) -> np.uint8:
+    none, one, two = call == np.int8(0), call == np.int8(1), call == np.int8(2)
+    return np.uint8(MISSING + np.uint8(2) * none + one - two)
 
 
 @njit(nogil=True, cache=True)
@@ -103,6 +126,41 @@ def _pack(calls: np.ndarray) -> np.ndarray:
             word = words[byte]
             out[byte] = word | word >> 6 | word >> 12 | word >> 18
     return packed
+
+
+def _split(dosages: np.ndarray) -> tuple[np.ndarray, Uncertain]:
+    """NumPy allocates, since it asks for huge pages and Numba does not."""
+    n_variants, n_samples = dosages.shape
+    most = int(_MOST_UNCERTAIN * n_samples)
+    whole = np.empty((n_variants, (n_samples + 3) // 4), np.uint8)
+    people, listed = np.empty(n_variants * most, np.int32), np.empty(n_variants * most, np.float32)
+    uncertain = Uncertain(np.zeros(n_variants + 1, np.int64), people, listed, np.zeros(n_variants, bool))
+    _list_uncertain(dosages, most, whole, uncertain)
+    return whole, uncertain
+
+
+@njit(nogil=True, cache=True)
+def _list_uncertain(values: np.ndarray, most: int, whole: np.ndarray, uncertain: Uncertain) -> None:
+    starts, people, dosages, dense = uncertain
+    words = np.empty((values.shape[1] + 31) // 32, np.uint64)
+    for variant in range(len(values)):
+        row, at, n_uncertain = values[variant], starts[variant], 0
+        packed = _pack(values[variant : variant + 1])
+        copy_words(packed, 0, 0, words)
+        for word in range(len(words)):
+            words[word] &= ~words[word] >> np.uint64(1) & LOW_BITS
+            n_uncertain += count_bits(words[word])
+        dense[variant] = n_uncertain > most
+        for byte in range(whole.shape[1]):
+            whole[variant, byte] = MISSING * 0b01010101 if n_uncertain > most else packed[0, byte]
+        for word in range(0 if dense[variant] else len(words)):
+            bits = words[word]
+            while bits:
+                person = np.uint64(32 * word + (lowest_bit(bits) >> 1))
+                people[np.uint64(at)], dosages[np.uint64(at)] = person, row[person]
+                at += 1
+                bits &= bits - np.uint64(1)
+        starts[variant + 1] = at
 
 
 @njit(nogil=True, cache=True)

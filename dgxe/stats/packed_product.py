@@ -9,13 +9,13 @@ Sums run in float32 within a tile of people and in float64 across tiles.
 import numpy as np
 from numba import njit
 
+from dgxe.stats.blocks import LOW_BITS
 from dgxe.stats.simd import LANES, add, aligned_zeros, copy_words, load, lowest_bit, multiply, store, zeros
 
 # What the 0, 1 or 2 in the product counts.
 EFFECT_ALLELES, OTHER_ALLELES, MISSING_CALLS = range(3)
 
 PEOPLE_PER_WORD = 32
-_LOW_BITS = np.uint64(0x5555555555555555)
 _LOW_PAIRS = np.uint64(0x3333333333333333)
 _LOW_NIBBLES = np.uint64(0x0F0F0F0F0F0F0F0F)
 _PATTERNS = 3**4
@@ -50,10 +50,10 @@ def packed_product(
 @njit(nogil=True, cache=True, inline="always")
 def _counts(word: np.uint64, counted: int) -> np.uint64:
     """Thirty-two genotype codes turned into thirty-two counts of 0, 1 or 2."""
-    low, high = word & _LOW_BITS, word >> np.uint64(1) & _LOW_BITS
+    low, high = word & LOW_BITS, word >> np.uint64(1) & LOW_BITS
     if counted == MISSING_CALLS:
         return low & ~high
-    homozygous = low & high if counted == OTHER_ALLELES else _LOW_BITS & ~(low | high)
+    homozygous = low & high if counted == OTHER_ALLELES else LOW_BITS & ~(low | high)
     return high & ~low | homozygous << np.uint64(1)
 
 

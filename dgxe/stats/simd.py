@@ -73,6 +73,26 @@ def multiply(typing: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
+def multiply_add(typing: Any, left: Any, right: Any, total: Any) -> Any:
+    """One instruction where the processor has it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fadd(builder.fmul(*args[:2], flags=["contract"]), args[2], flags=["contract"])
+
+    return Lanes(Lanes, Lanes, Lanes), emit
+
+
+@intrinsic
+def filled(typing: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        index = ir.IntType(32)
+        first = builder.insert_element(ir.Constant(_VECTOR, None), args[0], index(0))
+        return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(index, LANES), None))
+
+    return Lanes(types.float32), emit
+
+
+@intrinsic
 def count_bits(typing: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda context, builder, signature, args: builder.ctpop(*args)
 

@@ -23,6 +23,7 @@ from dgxe.stats.packed_product import (
     packed_product,
 )
 from dgxe.stats.simd import LANES, aligned_zeros
+from dgxe.stats.uncertain_product import uncertain_product
 from dgxe.stats.variant_qc import AlleleCounts
 
 _TILE_VARIANTS = 128
@@ -76,11 +77,12 @@ class Product:
     def sums(self, block: Block, counts: AlleleCounts, wanted: np.ndarray) -> Sums:
         """Sums for the variants of a boolean mask; the others cost nothing."""
         kept = counts.take(wanted)
-        of_h, sign, mean = (
-            self._of_calls(block, counts, wanted)
-            if block.packed
-            else (self._of_dosages(block, kept.mean, wanted), 1.0, 0.0)
-        )
+        dense = np.zeros_like(wanted) if block.packed else wanted & _needs_centring(block, counts)
+        flipped = (counts.mean > 1) & ~dense
+        mean = np.where(dense, 0, np.where(flipped, 2 - counts.mean, counts.mean))[:, None]
+        of_h = self._of_minor_alleles(block, counts, wanted & ~dense, flipped, mean)
+        of_h[dense, : self.n_columns] = self._of_centred(block, counts.mean[dense], dense)
+        of_h, sign, mean = of_h[wanted], np.where(flipped, -1.0, 1.0)[wanted, None], mean[wanted]
         # With h = sign * x + mean, and a basis whose columns each sum to zero.
         linear = of_h[:, : self._split] @ self._linear.loadings
         squared = of_h[:, self._split : self.n_columns] @ self._squared.loadings
@@ -88,24 +90,28 @@ class Product:
         error = 3e-7 * np.sqrt(kept.sum_of_squares)[:, None] * self._squared.spreads
         return Sums(sign * linear[:, : self._n_linear], squared, error)
 
-    def _of_calls(self, block: Block, counts: AlleleCounts, wanted: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Sums of h and h^2, where h counts the minor allele and is its mean where missing."""
-        flipped = counts.mean > 1
-        mean = np.where(flipped, 2 - counts.mean, counts.mean)[:, None]
+    def _of_minor_alleles(
+        self, block: Block, counts: AlleleCounts, wanted: np.ndarray, flipped: np.ndarray, mean: np.ndarray
+    ) -> np.ndarray:
+        """Sums of h and h^2 for every row, where h counts the minor allele and is its `mean` if missing."""
+        calls, uncertain = (block.values, None) if block.packed else block.split()
         n_carriers = counts.n_called - np.where(flipped, counts.genotypes[:, 2], counts.genotypes[:, 0])
         n_missing = counts.n_samples - counts.n_called
         is_squared = np.arange(self._matrix.shape[1]) >= self._split
         two = np.where(is_squared, 4, 2).astype(np.float32)
 
         counted = np.where(flipped, OTHER_ALLELES, EFFECT_ALLELES)
-        sums = packed_product(block.values, counted, n_carriers * wanted, self._matrix, two)
-        if n_missing[wanted].any():
+        sums = packed_product(calls, counted, n_carriers * wanted, self._matrix, two)
+        if uncertain is not None:
+            rows = np.flatnonzero(wanted)
+            sums[rows] += uncertain_product(uncertain, rows, counts.mean[rows], self._matrix, self._split)
+        elif n_missing[wanted].any():
             counted = np.full_like(counted, MISSING_CALLS)
-            over_missing = packed_product(block.values, counted, n_missing * wanted, self._matrix, two)
+            over_missing = packed_product(calls, counted, n_missing * wanted, self._matrix, two)
             sums += over_missing * np.where(is_squared, mean**2, mean)
-        return sums[wanted], np.where(flipped, -1.0, 1.0)[wanted, None], mean[wanted]
+        return sums
 
-    def _of_dosages(self, block: Block, means: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    def _of_centred(self, block: Block, means: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """Sums of x and x^2, by float32 BLAS on tiles that stay in the cache."""
         rows = np.flatnonzero(wanted)
         sums = np.zeros((len(rows), self.n_columns))
@@ -120,6 +126,12 @@ class Product:
                     np.square(x, out=x) @ self._matrix[tile, self._split : self.n_columns]
                 )
         return sums
+
+
+def _needs_centring(block: Block, counts: AlleleCounts) -> np.ndarray:
+    """Variants of mostly uncertain dosages, and those that vary so little that float32 would lose it."""
+    minor = np.minimum(counts.mean, 2 - counts.mean)
+    return block.split()[1].dense | (counts.n_called * minor**2 > 4 * counts.sum_of_squares)
 
 
 class _Span:

@@ -7,7 +7,7 @@ from numba import njit
 
 from dgxe.errors import DgxeError
 from dgxe.schema import Status
-from dgxe.stats.blocks import HARD_CALL_DISTANCE, Block
+from dgxe.stats.blocks import HARD_CALL_DISTANCE, Block, Uncertain
 from dgxe.stats.packed_product import PEOPLE_PER_WORD
 from dgxe.stats.simd import copy_words, count_bits
 
@@ -124,11 +124,16 @@ def hardy_weinberg_p(genotypes: np.ndarray) -> np.ndarray:
 
 def _tally(block: Block, samples: np.ndarray) -> np.ndarray:
     """Per variant: calls, sum, sum of squares, and calls with 0, 1 and 2 copies."""
-    if not block.packed:
-        return _tally_dosages(block.values, samples)
-    bits = np.zeros((-(-block.n_samples // PEOPLE_PER_WORD) * PEOPLE_PER_WORD, 2), bool)
-    bits[: block.n_samples, 0] = samples
-    missing, one, none = _count_codes(block.values, np.packbits(bits, bitorder="little").view(np.uint64)).T
+    if block.packed:
+        return _tally_calls(block.values, samples)
+    whole, uncertain = block.split()
+    return _tally_calls(whole, samples) + _tally_uncertain(block.values, uncertain, samples)
+
+
+def _tally_calls(packed: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    bits = np.zeros((-(-len(samples) // PEOPLE_PER_WORD) * PEOPLE_PER_WORD, 2), bool)
+    bits[: len(samples), 0] = samples
+    missing, one, none = _count_codes(packed, np.packbits(bits, bitorder="little").view(np.uint64)).T
     called = np.count_nonzero(samples) - missing
     two = called - one - none
     return np.column_stack([called, one + 2 * two, one + 4 * two, none, one, two]).astype(float)
@@ -151,13 +156,16 @@ def _count_codes(packed: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 
 @njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
-def _tally_dosages(dosages: np.ndarray, samples: np.ndarray) -> np.ndarray:
+def _tally_uncertain(dosages: np.ndarray, uncertain: Uncertain, samples: np.ndarray) -> np.ndarray:
     tallies = np.empty((len(dosages), 6))
     for variant in range(len(dosages)):
-        row = dosages[variant]
+        row, chosen = dosages[variant], samples
+        if not uncertain.dense[variant]:
+            listed = slice(uncertain.starts[variant], uncertain.starts[variant + 1])
+            row, chosen = uncertain.dosages[listed], samples[uncertain.people[listed]]
         called = total = squares = none = one = two = 0.0
         for sample in range(len(row)):
-            counted = samples[sample] & (row[sample] == row[sample])
+            counted = chosen[sample] & (row[sample] == row[sample])
             dosage = np.float64(row[sample]) if counted else 0.0
             called += counted
             total += dosage

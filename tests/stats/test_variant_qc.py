@@ -36,6 +36,22 @@ def test_counts_follow_ploidy_and_the_analysed_samples(make):
     assert counts.diploid_genotypes.tolist() == [[1, 2, 1], [0, 2, 0]]
 
 
+@given(seed=st.integers(0, 999), n=st.integers(1, 300))
+def test_dosages_are_counted_alike_however_many_are_uncertain(seed, n):
+    rng = np.random.default_rng(seed)
+    dosages = rng.integers(3, size=(6, n)).astype(np.float32)
+    uncertain = rng.random(dosages.shape) < np.linspace(0, 1, 6)[:, None]
+    dosages[uncertain] = rng.choice([0.05, 0.5, 0.95, 1.2, 1.95, np.nan], uncertain.sum())
+    analysed = rng.random(n) < 0.8
+    counts = count_alleles(Block.from_dosages(dosages), analysed)
+    chosen = dosages[:, analysed].astype(float)
+    np.testing.assert_array_equal(counts.n_called, (chosen >= 0).sum(axis=1))
+    np.testing.assert_allclose(counts.n_effect_alleles, np.nansum(chosen, axis=1))
+    squares = np.nansum((chosen - counts.mean[:, None]) ** 2, axis=1)
+    np.testing.assert_allclose(counts.sum_of_squares, squares, atol=1e-9)
+    np.testing.assert_array_equal(counts.genotypes, (abs(chosen[..., None] - [0, 1, 2]) < 0.1).sum(axis=1))
+
+
 def test_each_filter_gives_its_status():
     good = np.repeat([0.0, 1, 2], [25, 50, 25])
     expected = {

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from typing import BinaryIO
 
+import deflate
 import numpy as np
 import pyarrow as pa
-from isal import isal_zlib
 from numba import njit
 
 from dgxe.io.genotypes.records import excerpt
@@ -62,14 +62,14 @@ class BgenLayout:
         stream = io.BytesIO(record)
         try:
             self.read_labels(stream)
-            content: bytes | memoryview = record[stream.tell() :]
+            content: bytes | bytearray | memoryview = record[stream.tell() :]
             if self.compression != _NONE:
                 size, packed = int.from_bytes(content[:4], "little"), content[4:]
                 if self.compression == _ZLIB:
-                    content = isal_zlib.decompress(packed, bufsize=size + 1)
+                    content = deflate.zlib_decompress(packed, size)
                 else:
                     content = pa.decompress(packed, size, "zstd", asbytes=True)
-        except (struct.error, isal_zlib.error, OSError) as error:  # type: ignore[misc]
+        except (struct.error, deflate.DeflateError, OSError) as error:
             raise ValueError(str(error)) from None
         return np.frombuffer(content, np.uint8)
 
