@@ -27,11 +27,12 @@ def refine_binary_tail(
         nuisance = fit_terms(model.null, moments, Hypothesis(hypothesis.nuisance, []))
         strong = nuisance.neg_log10_p > -np.log10(STRONG_BELOW_P)
     chosen = np.flatnonzero(strong | (fit.neg_log10_p > -np.log10(GUARDED_BELOW_P)))
+    columns = np.empty((min(len(chosen), _BATCH), len(hypothesis.terms), len(model.terms)))
     for batch in tiles(len(chosen), _BATCH):
         rows = chosen[batch]
-        pieces = model.residualised(variants.take(rows), moments.projection[rows])
-        columns = np.concatenate([z[:, hypothesis.terms] for _, z in pieces], axis=2)
-        for row, z in zip(rows, columns, strict=True):
+        for people, z in model.residualised(variants.take(rows), moments.projection[rows]):
+            columns[: len(rows), :, people] = z[:, hypothesis.terms]
+        for row, z in zip(rows, columns, strict=False):
             _refine(model.null, z, len(hypothesis.tested), strong[row], fit, row)
 
 

@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 from scipy.special import expit
 
 _MAX_ITERATIONS = 60
 # No step moves anyone's log odds by more than this, which keeps Newton's method from overshooting.
 _LONGEST_STEP = 3.0
+_TILE_PEOPLE = 1024
 
 
 class Tilt(NamedTuple):
@@ -33,27 +35,53 @@ def tilt(
     It is also the saddlepoint: it maximises t'score - K(t), where, over people with probability p and
     column values d, K(t) = sum log(1 - p + p exp(t'd)) - p t'd. A long search ends at deviance `enough`.
     """
+    columns = np.ascontiguousarray(columns)
     target = score + columns @ probabilities
-    t, shift, tilted = np.zeros(len(columns)), np.zeros_like(probabilities), probabilities
+    t, shift = np.zeros(len(columns)), np.zeros_like(probabilities)
+    odds_ratios, tilted = np.ones_like(shift), np.empty_like(shift)
 
     def deviance() -> float:
-        return 2 * (t @ target - np.log1p(probabilities * np.expm1(shift)).sum())
+        return 2 * (t @ target - np.log(1 + probabilities * (odds_ratios - 1)).sum())
 
     damping = 1.0
     for _ in range(_MAX_ITERATIONS):
-        gradient = target - columns @ tilted
-        information = (columns * (tilted * (1 - tilted))) @ columns.T
+        expected, information = _tilted_moments(columns, probabilities, odds_ratios, tilted)
+        gradient = target - expected
         step = _solve(information, gradient)
         converged = bool(gradient @ step < tolerance)
         if converged or (damping < 1 and deviance() > enough):
             break
-        change = step @ columns
-        damping = min(1.0, _LONGEST_STEP / np.abs(change).max())
+        change = np.dot(step, columns)  # `@` is slow with one column
+        damping = min(1.0, _LONGEST_STEP / max(change.max(), -change.min()))
         t += damping * step
-        shift += damping * change
-        odds = probabilities * np.exp(shift)
-        tilted = odds / (1 - probabilities + odds)
+        shift += change if damping == 1 else damping * change
+        np.exp(shift, out=odds_ratios)
     return Tilt(t, tilted, deviance(), information, converged)
+
+
+@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+def _tilted_moments(
+    columns: np.ndarray, probabilities: np.ndarray, odds_ratios: np.ndarray, tilted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fill in the tilted probabilities q. Returns columns @ q and columns @ diag(q (1 - q)) @ columns'."""
+    k = len(columns)
+    expected, information, weighted = np.zeros(k), np.zeros((k, k)), np.empty(_TILE_PEOPLE)
+    for start in range(0, len(tilted), _TILE_PEOPLE):
+        p, ratio, q = probabilities[start:], odds_ratios[start:], tilted[start : start + _TILE_PEOPLE]
+        for i in range(len(q)):
+            q[i] = p[i] * ratio[i] / (1 - p[i] + p[i] * ratio[i])
+        for a in range(k):
+            column, total = columns[a, start:], 0.0
+            for i in range(len(q)):
+                total += column[i] * q[i]
+                weighted[i] = column[i] * (q[i] * (1 - q[i]))
+            expected[a] += total
+            for b in range(a + 1):
+                column, total = columns[b, start:], 0.0
+                for i in range(len(q)):
+                    total += weighted[i] * column[i]
+                information[a, b] = information[b, a] = information[a, b] + total
+    return expected, information
 
 
 def firth(columns: np.ndarray, cases: np.ndarray, log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
