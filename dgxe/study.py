@@ -25,6 +25,7 @@ from dgxe.simulate import demo_cohort
 from dgxe.stats.thresholds import Method
 from dgxe.twostep import clump, two_step
 from dgxe.variants import effects_by_stratum, fit_variant, scan_variants
+from dgxe.variants.scan import checked_model
 
 log = logging.getLogger("dgxe")
 
@@ -58,6 +59,10 @@ def run_study(
     options["screens"] = [screen, *([asked] if isinstance(asked, str) else asked)]
     if unknown := options.keys() - _taken_by(scan_variants, options) - _taken_by(scan_genes, options).keys():
         raise DgxeError(f"Neither scan has the option {', '.join(sorted(unknown))}.")
+    variant_options = _taken_by(scan_variants, options)
+    # A bad option of the variant scan is refused now, and not after the gene scan.
+    defaults = scan_variants.__kwdefaults__ or {}
+    checked_model(design, **_taken_by(checked_model, defaults | variant_options))
 
     def path(name: str) -> str:
         return f"{os.fspath(out).rstrip('/')}/{name}"
@@ -71,7 +76,6 @@ def run_study(
         results["genes"] = scan_genes(
             source, design, genes, out=path("genes.zarr"), overwrite=overwrite, **gene_options
         )
-    variant_options = _taken_by(scan_variants, options)
     scanned = scan_variants(source, design, out=path("variants.zarr"), overwrite=overwrite, **variant_options)
     if options.get("dry_run"):
         return results | {"variants": scanned}

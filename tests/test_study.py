@@ -27,6 +27,14 @@ def test_the_demo_finds_what_it_planted(demo, tmp_path):
     assert demo.output.count("was found") == 2
 
 
+def test_a_bad_option_of_the_variant_scan_is_refused_before_the_genes_are_scanned(demo, tmp_path):
+    design = dgxe.make_design(demo.folder / "pheno.tsv", traits="bmi", exposure="activity")
+    genes = dgxe.read_genes(demo.folder / "genes.bed")
+    with pytest.raises(dgxe.DgxeError, match="levene"):
+        dgxe.run_study(demo.folder / "cohort.bed", design, tmp_path, genes=genes, levene="mode")
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_study_is_not_replaced_unasked(demo, tmp_path):
     (tmp_path / "hits.tsv").write_text("mine")
     result = invoke(demo, "run", "--exposure", "activity", "--out", tmp_path)

@@ -75,14 +75,7 @@ def scan_variants(
     -------
     Results on the dimensions `variants`, `traits`, `tests` and `terms`, one row per variant in input order.
     """
-    check_model(design, inference, adjust)
-    model = VariantModel(
-        inference,
-        adjust,
-        nonlinear,
-        _screen_options(screens, levene, inference, design),
-        Filters(maf, mac, geno, hwe, info),
-    )
+    model = checked_model(design, inference, adjust, screens, levene, nonlinear, maf, mac, geno, hwe, info)
     compute = Compute(threads, scheduler, progress)
     source = as_genotypes(genotypes, extract=extract, chromosomes=chromosomes, regions=regions)
     by_part = match_parts(source, design)
@@ -119,6 +112,24 @@ def scan_variants(
         compute,
         source.check_readable,
     )
+
+
+def checked_model(
+    design: Design,
+    inference: Inference,
+    adjust: Adjust,
+    screens: str | Sequence[str],
+    levene: str | None,
+    nonlinear: bool,
+    maf: float,
+    mac: float,
+    geno: float,
+    hwe: float,
+    info: float,
+) -> VariantModel:
+    check_model(design, inference, adjust)
+    screen_options = _screen_options(screens, levene, inference, design)
+    return VariantModel(inference, adjust, nonlinear, screen_options, Filters(maf, mac, geno, hwe, info))
 
 
 def _screen_options(
