@@ -14,6 +14,8 @@ from typing import NamedTuple
 from benchmarks.features import COVARIATES, FEATURES, Feature
 
 SIZES = {2_000: 10_000, 100_000: 100_000, 500_000: 20_000}
+# PLINK 2 and GEM have threads of their own, and are slower if each of those starts more.
+ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 
 
 class Run(NamedTuple):
@@ -22,9 +24,9 @@ class Run(NamedTuple):
     output: str
 
 
-def measure(*command: object) -> Run:
+def measure(*command: object, **variables: str) -> Run:
     """The whole process's wall time and peak resident memory."""
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).resolve().parents[1])}
+    environment = os.environ | variables | {"PYTHONPATH": str(Path(__file__).resolve().parents[1])}
     with tempfile.TemporaryFile("w+") as log:
         start = time.perf_counter()
         process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, env=environment)
@@ -50,18 +52,10 @@ def plink2_seconds(source: Path, trait: str, threads: int) -> float:
     }[source.suffix]
     return measure(
         *("plink2", *files),
-        *(
-            "--pheno",
-            "pheno.tsv",
-            "--pheno-name",
-            trait,
-            "--covar",
-            "pheno.tsv",
-            "--covar-name",
-            "e",
-            *COVARIATES,
-        ),
+        *("--pheno", "pheno.tsv", "--pheno-name", trait, "--1"),
+        *("--covar", "pheno.tsv", "--covar-name", "e", *COVARIATES),
         *("--glm", "interaction", "--parameters", "1-15", "--threads", threads, "--out", "plink2"),
+        **ONE_BLAS_THREAD,
     ).seconds
 
 
@@ -73,6 +67,7 @@ def gem_seconds(gem: Path, source: Path, trait: str, threads: int) -> float:
         *(gem, *files, "--pheno-file", "pheno.tsv", "--delim", "\\t", "--sampleid-name", "IID"),
         *("--pheno-name", trait, "--exposure-names", "e", "--covar-names", *COVARIATES),
         *("--robust", 1, "--maf", 0, "--threads", threads, "--out", "gem.out"),
+        **ONE_BLAS_THREAD,
     ).seconds
 
 
@@ -89,8 +84,7 @@ def time_feature(name: str, feature: Feature, options: argparse.Namespace, blas_
         return [*cells, "", "", ""]
     job = Path(feature.reference).resolve(), feature.traits[0], options.threads
     plink2 = plink2_seconds(*job)
-    # GEM cannot read PLINK's 1/2 coding of cases.
-    with_gem = options.gem and feature.traits == ["y"] and job[0].parent.name in ("common", "dosages")
+    with_gem = options.gem and feature.command == "scan" and job[0].suffix != ".bcf"
     gem = f"{gem_seconds(options.gem, *job) / run.seconds:.1f}" if with_gem else ""
     return [*cells, f"{plink2:.1f}", f"{plink2 / run.seconds:.1f}", gem]
 

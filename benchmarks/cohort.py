@@ -15,15 +15,11 @@ def write_cohort(
 ) -> Path:
     """Write cohort.{bed,bim,fam} and pheno.tsv (y, y1..y9, case, e, COVARIATES); return the .bed.
 
-    MAF is uniform in 0.01 to 0.5 or, with `rare`, log-uniform in 0.0002 to 0.5. Variants are 1 kb apart.
+    Variants are 1 kb apart.
     """
     rng = np.random.default_rng(seed)
     folder.mkdir(parents=True, exist_ok=True)
-    maf = (
-        np.exp(rng.uniform(np.log(2e-4), np.log(0.5), n_variants))
-        if rare
-        else rng.uniform(0.01, 0.5, n_variants)
-    )
+    maf = draw_maf(rng, n_variants, rare)
     with open(folder / "cohort.bed", "wb") as bed:
         bed.write(b"\x6c\x1b\x01")
         for start in range(0, n_variants, 256):
@@ -35,6 +31,13 @@ def write_cohort(
     write_variants(folder, n_variants)
     write_phenotypes(folder, n_samples, rng)
     return folder / "cohort.bed"
+
+
+def draw_maf(rng: np.random.Generator, n_variants: int, rare: bool) -> np.ndarray:
+    """Uniform in 0.01 to 0.5 or, with `rare`, log-uniform in 0.0002 to 0.5."""
+    if rare:
+        return np.exp(rng.uniform(np.log(2e-4), np.log(0.5), n_variants))
+    return rng.uniform(0.01, 0.5, n_variants)
 
 
 def write_variants(folder: Path, n_variants: int) -> None:
@@ -51,7 +54,7 @@ def write_phenotypes(folder: Path, n_samples: int, rng: np.random.Generator) -> 
     mean = 0.2 * table["e"] + 0.1 * table[COVARIATES].sum(axis=1)
     for trait in ["y", *(f"y{number}" for number in range(1, 10))]:
         table[trait] = mean + rng.standard_normal(n_samples)
-    table["case"] = 1 + (mean + rng.logistic(size=n_samples) > 2.2)
+    table["case"] = (mean + rng.logistic(size=n_samples) > 2.2).astype(int)
     table.to_csv(folder / "pheno.tsv", sep="\t", index=False, float_format="%.5f")
 
 

@@ -82,6 +82,7 @@ FEATURES = {
     "binary": _scan("common/cohort.bed", _LINEAR, traits=["case"]),
     "rare variants": _scan("rare/cohort.bed", _LINEAR, "rare/cohort.bed"),
     "BGEN dosages": _scan("dosages/cohort.bgen", _LINEAR, "dosages/cohort.bgen"),
+    "BGEN, rare": _scan("rare-dosages/cohort.bgen", _LINEAR, "rare-dosages/cohort.bgen"),
     "BCF": _scan("calls/cohort.bcf", _LINEAR, "calls/cohort.bcf"),
     "genes": Feature(
         "scan-genes", "linked/cohort.bed", {"genes": "linked/genes.txt"}, reference="linked/cohort.bed"

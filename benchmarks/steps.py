@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 import dgxe
 from benchmarks.cohort import write_cohort, write_phenotypes, write_variants
 from benchmarks.features import FEATURES
+from benchmarks.imputed import write_bgen
 from dgxe.io.genotypes import as_genotypes
 from dgxe.simulate.genotypes import linked_blocks
 from dgxe.stats.blocks import Block
@@ -20,8 +21,7 @@ from dgxe.stats.variant_qc import Filters
 from dgxe.variants.model import VariantModel
 
 GENE_VARIANTS = 100
-# Text and dosage files are this many times shorter, to keep them to a few gigabytes.
-DOSAGE_SHARE, BCF_SHARE = 5, 20
+BCF_SHARE = 20  # times fewer variants, since every program reads it slowly
 
 
 def write_input(kind: str, n_samples: int, n_variants: int, seed: int) -> None:
@@ -35,15 +35,8 @@ def write_input(kind: str, n_samples: int, n_variants: int, seed: int) -> None:
         _plink2(f"--bfile {stem} --make-pgen --out common/plink2")
     elif kind == "linked":
         _write_genes(folder, n_samples, n_variants, np.random.default_rng(seed))
-    elif kind == "dosages":
-        _plink2(
-            f"--dummy {n_samples} {n_variants // DOSAGE_SHARE} acgt dosage-freq=0.1 "
-            f"--seed {seed % 2**31} --out {stem}"
-        )
-        _plink2(
-            f"--pgen {stem}.pgen --pvar {stem}.pvar --fam {stem}.fam "
-            f"--export bgen-1.2 bits=8 ref-first --out {stem}"
-        )
+    elif kind in ("dosages", "rare-dosages"):
+        write_bgen(Path(stem), n_samples, n_variants, seed, rare=kind != "dosages")
     elif kind == "calls":
         write_cohort(folder, n_samples, n_variants // BCF_SHARE, seed)
         _plink2(f"--bfile {stem} --export bcf id-paste=iid --out {stem}")
