@@ -106,6 +106,13 @@ class Block:
         return centred
 
 
+def low_bits_of(samples: np.ndarray) -> np.ndarray:
+    """A boolean mask as the low bits of those samples' codes, in an even number of uint64 words."""
+    bits = np.zeros((-(-len(samples) // 64) * 64, 2), bool)
+    bits[: len(samples), 0] = samples
+    return np.packbits(bits, bitorder="little").view(np.uint64)
+
+
 @njit(nogil=True, cache=True, inline="always")
 def _code(call: float) -> np.uint8:
     none, one, two = call == np.int8(0), call == np.int8(1), call == np.int8(2)

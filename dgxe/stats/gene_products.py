@@ -6,13 +6,12 @@ A missing call takes its variant's mean.
 import numpy as np
 from numba import njit
 
-from dgxe.stats.blocks import DOSAGE_OF_CODE, Block
+from dgxe.stats.blocks import DOSAGE_OF_CODE, LOW_BITS, Block, low_bits_of
 from dgxe.stats.linear_algebra import tiles
 from dgxe.stats.simd import copy_words, count_bits
 
 _TILE_PEOPLE = 2048
 _TILE_WORDS, _TILE_ROWS = 512, 32  # four rows fit the first-level cache, and a tile the second
-_LOW_BITS = np.uint64(0x5555555555555555)
 
 _BitRows = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -26,9 +25,7 @@ def cross_products(
     """
     products = np.zeros((len(left), len(right)))
     if left.packed and right.packed:
-        bits = np.zeros((-(-left.n_samples // 64) * 64, 2), bool)
-        bits[: left.n_samples, 0] = analysed
-        mask = np.packbits(bits, bitorder="little").view(np.uint64)
+        mask = low_bits_of(analysed)
         left_rows = _bit_rows(left.values, left_means, mask)
         right_rows = left_rows if right is left else _bit_rows(right.values, right_means, mask)
         _add_products(left_rows, right_rows, right is left, products)
@@ -107,8 +104,8 @@ def _bit_rows(packed: np.ndarray, means: np.ndarray, mask: np.ndarray) -> _BitRo
         for at in range(len(mask) // 2):
             # The people of two words share one, in an order that is the same for every variant.
             first, second = words[2 * at], words[2 * at + 1]
-            low = first & _LOW_BITS | (second & _LOW_BITS) << one
-            high = first >> one & _LOW_BITS | second & ~_LOW_BITS
+            low = first & LOW_BITS | (second & LOW_BITS) << one
+            high = first >> one & LOW_BITS | second & ~LOW_BITS
             people = mask[2 * at] | mask[2 * at + 1] << one
             calls[0, at], calls[1, at] = ~(low ^ high) & people, high
             missing[0, at], missing[1, at] = low & ~high & people, 0

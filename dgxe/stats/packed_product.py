@@ -10,7 +10,18 @@ import numpy as np
 from numba import njit
 
 from dgxe.stats.blocks import LOW_BITS
-from dgxe.stats.simd import LANES, add, aligned_zeros, copy_words, load, lowest_bit, multiply, store, zeros
+from dgxe.stats.simd import (
+    LANES,
+    add,
+    aligned_zeros,
+    copy_words,
+    load,
+    lowest_bit,
+    multiply,
+    prefetch,
+    store,
+    zeros,
+)
 
 # What the 0, 1 or 2 in the product counts.
 EFFECT_ALLELES, OTHER_ALLELES, MISSING_CALLS = range(3)
@@ -23,6 +34,7 @@ _PATTERNS = 3**4
 _TABLE_TILE_WORDS = 32
 _TABLE_VARIANTS = 2048
 _CARRIER_TILE_WORDS = 128
+_ROWS_AHEAD, _CACHE_LINE = 8, 64
 # With a smaller share of carriers than this, visiting them is faster than the tables.
 _RARE = 0.05
 
@@ -71,7 +83,9 @@ def _tabulate(columns: np.ndarray, word: int, strip: int, two: np.ndarray, table
         table = byte * _PATTERNS * LANES
         filled = LANES
         for person in range(4):
-            once = load(columns, (PEOPLE_PER_WORD * word + 4 * byte + person) * columns.shape[1] + strip)
+            place = (PEOPLE_PER_WORD * word + 4 * byte + person) * columns.shape[1] + strip
+            prefetch(columns, place + PEOPLE_PER_WORD * columns.shape[1])
+            once = load(columns, place)
             twice = multiply(once, load(two, strip))
             for entry in range(table, table + filled, LANES):
                 earlier = load(tables, entry)
@@ -96,6 +110,7 @@ def _add_from_tables(
     n_words = 0
     for first_word in range(0, len(columns) // PEOPLE_PER_WORD, _TABLE_TILE_WORDS):
         for slot, row in enumerate(rows):
+            _fetch_ahead(packed, rows, slot, first_word, _TABLE_TILE_WORDS)
             n_words = copy_words(packed, row, first_word, words)
             for word in range(_TABLE_TILE_WORDS):
                 words[word] = _patterns(_counts(words[word], counted[row]))
@@ -130,7 +145,8 @@ def _add_carriers(
     carriers = np.empty((2, _CARRIER_TILE_WORDS * PEOPLE_PER_WORD), np.int64)
     running = np.empty((1, LANES), np.float32)
     for first_word in range(0, len(columns) // PEOPLE_PER_WORD, _CARRIER_TILE_WORDS):
-        for row in rows:
+        for slot, row in enumerate(rows):
+            _fetch_ahead(packed, rows, slot, first_word, _CARRIER_TILE_WORDS)
             n_words = copy_words(packed, row, first_word, words)
             for word in range(_CARRIER_TILE_WORDS):
                 words[word] = _counts(words[word], counted[row])
@@ -158,6 +174,14 @@ def _add_carriers(
                     twice = add(twice, load(columns, carriers[1, index] + strip))
                 store(running, 0, add(once, multiply(twice, load(two, strip))))
                 _carry(running, 0, sums, row, strip)
+
+
+@njit(nogil=True, cache=True, inline="always")
+def _fetch_ahead(packed: np.ndarray, rows: np.ndarray, slot: int, first_word: int, n_words: int) -> None:
+    """A tile takes a short piece of each row, which the processor cannot foresee."""
+    start = rows[min(slot + _ROWS_AHEAD, len(rows) - 1)] * packed.shape[1] + 8 * first_word
+    for byte in range(start, start + 8 * n_words + _CACHE_LINE, _CACHE_LINE):
+        prefetch(packed, byte)
 
 
 @njit(nogil=True, cache=True, inline="always")

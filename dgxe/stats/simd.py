@@ -58,6 +58,20 @@ def store(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Start to bring this element into the second-level cache. It may lie outside the array."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(_address(context, builder, array, *args), cgutils.voidptr_t)
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(hint, [address, word(0), word(2), word(1)])
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
 def zeros(typing: Any) -> Any:
     return Lanes(), lambda context, builder, signature, args: ir.Constant(_VECTOR, None)
 

@@ -7,8 +7,7 @@ from numba import njit
 
 from dgxe.errors import DgxeError
 from dgxe.schema import Status
-from dgxe.stats.blocks import HARD_CALL_DISTANCE, Block, Uncertain
-from dgxe.stats.packed_product import PEOPLE_PER_WORD
+from dgxe.stats.blocks import HARD_CALL_DISTANCE, Block, Uncertain, low_bits_of
 from dgxe.stats.simd import copy_words, count_bits
 
 
@@ -131,9 +130,7 @@ def _tally(block: Block, samples: np.ndarray) -> np.ndarray:
 
 
 def _tally_calls(packed: np.ndarray, samples: np.ndarray) -> np.ndarray:
-    bits = np.zeros((-(-len(samples) // PEOPLE_PER_WORD) * PEOPLE_PER_WORD, 2), bool)
-    bits[: len(samples), 0] = samples
-    missing, one, none = _count_codes(packed, np.packbits(bits, bitorder="little").view(np.uint64)).T
+    missing, one, none = _count_codes(packed, low_bits_of(samples)).T
     called = np.count_nonzero(samples) - missing
     two = called - one - none
     return np.column_stack([called, one + 2 * two, one + 4 * two, none, one, two]).astype(float)

@@ -12,7 +12,7 @@ from dgxe.io.genotypes.ploidy import PloidyGroups
 from dgxe.io.genotypes.rows import as_array, ascending, compose, runs
 from dgxe.io.genotypes.store import StoredArray
 from dgxe.io.genotypes.views import View
-from dgxe.stats.blocks import Block, Haploid
+from dgxe.stats.blocks import Block, Haploid, low_bits_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +62,9 @@ class StoredCalls:
 
     def _haploid(self, codes: np.ndarray, single: np.ndarray) -> tuple[Haploid, ...]:
         """As `calls.haploid_of_calls`, with four people to a byte."""
-        chosen = np.zeros((4 * codes.shape[1], 2), bool)
-        chosen[as_array(self.calls.index[1]), 0] = True
-        people, groups = np.packbits(chosen, bitorder="little"), PloidyGroups(len(codes))
+        chosen = np.zeros(self.stored.shape[1], bool)
+        chosen[as_array(self.calls.index[1])] = True
+        people, groups = low_bits_of(chosen).view(np.uint8)[: codes.shape[1]], PloidyGroups(len(codes))
         for row, (code, one_allele) in enumerate(zip(codes, single, strict=True)):
             homozygous = ~(code ^ code >> 1) & people
             groups.add(row, homozygous & one_allele, homozygous & ~one_allele)
