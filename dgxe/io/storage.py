@@ -5,6 +5,7 @@ import glob
 import json
 import logging
 import os
+import random
 import re
 import uuid
 from collections.abc import Callable, Mapping
@@ -40,13 +41,8 @@ def redact(text: str) -> str:
 
 def with_retries(function: Callable[..., Result], *args: Any) -> Result:
     """Call a function that uses storage, and again after an error that may pass."""
-    attempts = tenacity.Retrying(
-        retry=_deserves_another,
-        wait=tenacity.wait_chain(*(tenacity.wait_random(pause / 2, pause) for pause in _PAUSES)),
-        before_sleep=_log_retry,
-    )
     try:
-        return attempts(function, *args)
+        return _RETRYING(function, *args)
     except Exception as error:
         if not _from_storage(error):
             raise
@@ -81,9 +77,18 @@ def _deserves_another(state: tenacity.RetryCallState) -> bool:
     return state.attempt_number < _attempts_deserved(state.outcome.exception() if state.outcome else None)
 
 
+def _pause(state: tenacity.RetryCallState) -> float:
+    return random.uniform(0.5, 1) * _PAUSES[state.attempt_number - 1]
+
+
 def _log_retry(state: tenacity.RetryCallState) -> None:
     error = state.outcome and state.outcome.exception()
     logging.getLogger("dgxe").warning(redact(f"Storage error, trying again: {error!r}"))
+
+
+# One serves all calls. Each holds a `threading.local`, and in Python 3.11 a worker hangs if the garbage
+# collector frees one of those while Dask's profiler runs (CPython's gh-106883).
+_RETRYING = tenacity.Retrying(retry=_deserves_another, wait=_pause, before_sleep=_log_retry)
 
 
 def locate(path: str | os.PathLike) -> tuple[fsspec.AbstractFileSystem, str]:

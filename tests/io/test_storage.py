@@ -1,5 +1,7 @@
 import errno
+import gc
 import gzip
+import threading
 import traceback
 from unittest import mock
 
@@ -92,3 +94,19 @@ def test_bad_urls(url, message):
     with pytest.raises(DgxeError, match=message) as raised:
         Folder.at(url)
     assert "hunter2" not in str(raised.value)
+
+
+def test_a_request_leaves_the_garbage_collector_no_thread_local():
+    """In Python 3.11, collecting one while Dask's profiler looks at the stacks hangs the worker."""
+
+    def count():
+        return sum(type(thing) is threading.local for thing in gc.get_objects())
+
+    gc.disable()
+    try:
+        before = count()
+        for _ in range(50):
+            storage.with_retries(int)
+        assert count() <= before
+    finally:
+        gc.enable()
