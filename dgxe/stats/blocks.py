@@ -83,11 +83,12 @@ class Block:
 
     def dosages(self, dtype: DTypeLike = np.float32) -> np.ndarray:
         """A new (variants, samples) array, NaN where the call is missing."""
-        return self.translated(DOSAGE_OF_CODE.astype(dtype)) if self.packed else self.values.astype(dtype)
+        if not self.packed:
+            return self.values.astype(dtype)
+        return self.translate(DOSAGE_OF_CODE.astype(dtype), np.empty((len(self), self.n_samples), dtype))
 
-    def translated(self, of_code: np.ndarray) -> np.ndarray:
-        """A (variants, samples) array that has one of four values for each hard call."""
-        values = np.empty((len(self), self.n_samples), of_code.dtype)
+    def translate(self, of_code: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Fill a (variants, samples) array with one of four values for each hard call, and return it."""
         _translate(self.values, np.tile(of_code, (len(self), 1)), 0, values)
         return values
 

@@ -1,5 +1,6 @@
 """The files of an imported store, which is a plain sgkit dataset."""
 
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,7 @@ _BLOSC_BLOCK = 2**18
 # LZ4 is twice as fast as Zstandard, both ways. It keeps the store under twice the size of a .bed as long as
 # no more than this share of the mask's bytes is set, which is 4% of the calls.
 _FEW_MISSING = 0.15
+_kept = threading.local()
 
 
 class StoreWriter:
@@ -64,7 +66,7 @@ class StoreWriter:
 
     def _call_files(self, chunk: int, rows: np.ndarray) -> dict[str, bytes]:
         block = _padded(self._union.read(rows), self.call_rows)
-        genotypes = call_genotype(block)
+        genotypes = call_genotype(block, _scratch((len(block), block.n_samples, 2)))
         mask = _packed_signs(genotypes.reshape(-1))
         codec = b"lz4" if np.count_nonzero(mask) < _FEW_MISSING * len(mask) else b"zstd"
         files = {
@@ -79,6 +81,13 @@ class StoreWriter:
         return files
 
 
+def _scratch(shape: tuple[int, ...]) -> np.ndarray:
+    """The thread's own int8 array. Fresh memory for each chunk costs the system a tenth of an import."""
+    if getattr(_kept, "array", np.empty(0)).shape != shape:
+        _kept.array = np.empty(shape, np.int8)
+    return _kept.array
+
+
 def _padded(block: Block, n_rows: int) -> Block:
     """Zarr stores the last chunk at full size too."""
     if not (extra := n_rows - len(block)):
@@ -89,8 +98,11 @@ def _padded(block: Block, n_rows: int) -> Block:
 
 def _packed_signs(alleles: np.ndarray) -> np.ndarray:
     """`PackBits().encode(alleles < 0)`, without that large array: the number of spare bits, then the bits."""
-    pieces = (np.packbits(alleles[tile] < 0) for tile in tiles(len(alleles), 2**19))
-    return np.concatenate([np.array([-len(alleles) % 8], np.uint8), *pieces])
+    encoded = np.empty(1 + (len(alleles) + 7) // 8, np.uint8)
+    encoded[0], bits = -len(alleles) % 8, encoded[1:]
+    for tile in tiles(len(bits), 2**14):
+        bits[tile] = np.packbits(alleles[8 * tile.start : 8 * tile.stop] < 0)
+    return encoded
 
 
 def _compressed(values: np.ndarray, codec: bytes, shuffle: int) -> bytes:
