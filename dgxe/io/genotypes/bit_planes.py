@@ -20,8 +20,8 @@ from dgxe.io.genotypes.rows import runs
 # offset in the frame follows.
 _HEADER = struct.Struct("<BxBB3I")
 _BYTE_SHUFFLED, _COPIED, _BIT_SHUFFLED = 1, 2, 4
-_PIECE_BYTES = 2**22  # of planes at a time, which stay in the cache
-_FIRST = 0b01010101  # each person's first allele in a plane, and the low bit of their code in a block
+PIECE_BYTES = 2**22  # of planes at a time, which stay in the cache
+FIRST = 0b01010101  # each person's first allele in a plane, and the low bit of their code in a block
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Chunk:
         Returns whether there are any such, or None if an allele is not 0, 1, -1 or -2.
         """
         any_single, row_bytes = False, 2 * self.n_samples
-        for run in runs(rows * row_bytes // _PIECE_BYTES):
+        for run in runs(rows * row_bytes // PIECE_BYTES):
             start, planes = self._planes(rows[run.start] * row_bytes, (rows[run.stop - 1] + 1) * row_bytes)
             all_codes, all_single, stray, haploid = _decode(planes, self.block_size)
             if stray:
@@ -65,7 +65,7 @@ class Chunk:
 
     def _planes(self, start: int, stop: int) -> tuple[int, np.ndarray]:
         """The start and the planes of the blocks that hold a range of the chunk's bytes."""
-        offsets = np.frombuffer(self.frame, "<u4", -(-self.size // self.block_size), _HEADER.size)
+        offsets = _offsets(self.frame, self.size, self.block_size)
         # A frame cannot be shorter than a block, so a short last block goes with the one before it.
         first = min(start // self.block_size, self.size // self.block_size - 1)
         chosen = offsets[first : -(-stop // self.block_size)]
@@ -74,11 +74,41 @@ class Chunk:
         low, high = int(chosen.min()), int(offsets[offsets > chosen.max()].min(initial=len(self.frame)))
         if high > len(self.frame) or low >= high:
             raise RuntimeError("a block lies outside it")
-        front = _HEADER.size + chosen.nbytes
-        header = bytearray(self.frame[:4]) + struct.pack("<3I", size, self.block_size, front + high - low)
-        header[2] &= ~_BIT_SHUFFLED
-        frame = b"".join([header, (chosen - low + front).tobytes(), memoryview(self.frame)[low:high]])
+        frame = _frame(self.frame, size, chosen - low, [memoryview(self.frame)[low:high]])
         return first * self.block_size, blosc.decompress(frame, np.empty(size, np.uint8))
+
+
+def joined_planes(frames: list[bytes], block_size: int) -> bytes | None:
+    """One bit-shuffled frame from consecutive frames of planes, which were compressed as plain bytes.
+
+    None unless Blosc cut them all into blocks of this size, and compressed them.
+    """
+    headers = [_HEADER.unpack_from(frame) for frame in frames]
+    flags = headers[0][1]
+    if flags & _COPIED or any((header[1], header[4]) != (flags, block_size) for header in headers):
+        return None
+    offsets, bodies, length = [], [], 0
+    for frame, (_, _, _, size, _, _) in zip(frames, headers, strict=True):
+        own = _offsets(frame, size, block_size)
+        front = _HEADER.size + own.nbytes
+        offsets.append(own - front + length)
+        bodies.append(memoryview(frame)[front:])
+        length += len(frame) - front
+    size = sum(header[3] for header in headers)
+    return _frame(frames[0], size, np.concatenate(offsets), bodies)
+
+
+def _offsets(frame: bytes, size: int, block_size: int) -> np.ndarray:
+    return np.frombuffer(frame, "<u4", -(-size // block_size), _HEADER.size)
+
+
+def _frame(like: bytes, size: int, offsets: np.ndarray, bodies: list[memoryview]) -> bytes:
+    """Blocks, at offsets within `bodies`, under the header of another frame with its bit shuffle reversed."""
+    front, header = _HEADER.size + offsets.nbytes, bytearray(like[: _HEADER.size])
+    header[2] ^= _BIT_SHUFFLED
+    struct.pack_into("<I", header, 4, size)
+    struct.pack_into("<I", header, 12, front + sum(map(len, bodies)))
+    return b"".join([header, (offsets + front).tobytes(), *bodies])
 
 
 @njit(nogil=True, cache=True)
@@ -98,16 +128,16 @@ def _decode(blocks: np.ndarray, block_size: int) -> tuple[np.ndarray, np.ndarray
                 stray = np.uint8(stray | plane[byte] ^ negative[byte])
         for byte in range(len(odd)):
             first, second, no_second = odd[byte], np.uint8(odd[byte] >> 1), np.uint8(negative[byte] >> 1)
-            alone = np.uint8(no_second & ~second & _FIRST)
+            alone = np.uint8(no_second & ~second & FIRST)
             missing = np.uint8(negative[byte] | no_second & second)
             second = np.uint8(second | alone & first)
             low, high = missing | ~(first | second), ~(missing | first & second)
-            out[byte] = low & _FIRST | (high & _FIRST) << 1
+            out[byte] = low & FIRST | (high & FIRST) << 1
             any_single = np.uint8(any_single | alone)
         if any_single:
             out = single[start // 8 :]
             for byte in range(len(odd)):
-                out[byte] = (negative[byte] & ~odd[byte]) >> 1 & _FIRST
+                out[byte] = (negative[byte] & ~odd[byte]) >> 1 & FIRST
     return codes, single, stray != 0, any_single != 0
 
 
@@ -119,5 +149,9 @@ def _copy_rows(
     for row, start in enumerate(starts):
         source, target = pairs[start // 4 :], rows[row, first_byte : first_byte + (n_people + 3) // 4]
         shift = np.uint16(2 * (start % 4))
-        for byte in range(len(target)):
-            target[byte] = np.uint16(source[byte] | np.uint16(source[byte + 1]) << 8) >> shift
+        if shift:
+            for byte in range(len(target)):
+                target[byte] = np.uint16(source[byte] | np.uint16(source[byte + 1]) << 8) >> shift
+        else:
+            for byte in range(len(target)):
+                target[byte] = source[byte]

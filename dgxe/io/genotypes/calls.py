@@ -68,11 +68,15 @@ def checked_dosages(dosages: np.ndarray, haploid: tuple[Haploid, ...], place: st
     return Block.from_dosages(dosages.clip(0, 2) if lowest < 0 or highest > 2 else dosages, haploid)
 
 
-def call_genotype(block: Block, out: np.ndarray | None = None) -> np.ndarray:
-    """int8 (variants, samples, 2). Dosages are rounded where they are near a whole number."""
-    calls = block if block.packed else Block.from_calls(hard_calls(block.values))
-    genotypes = np.empty((len(block), block.n_samples, 2), np.int8) if out is None else out
-    calls.translate(_ALLELES_OF_CODE.view(np.int16)[:, 0], genotypes.view(np.int16)[:, :, 0])
+def rounded(block: Block) -> Block:
+    """Hard calls, which are missing where a dosage is not near a whole number."""
+    return block if block.packed else Block.from_calls(hard_calls(block.values), block.haploid)
+
+
+def call_genotype(block: Block) -> np.ndarray:
+    """int8 (variants, samples, 2)."""
+    genotypes = np.empty((len(block), block.n_samples, 2), np.int8)
+    rounded(block).translate(_ALLELES_OF_CODE.view(np.int16)[:, 0], genotypes.view(np.int16)[:, :, 0])
     for group in block.haploid:
         for row in np.flatnonzero(group.variants):
             first, second = genotypes[row].T

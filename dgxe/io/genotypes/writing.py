@@ -1,23 +1,15 @@
 """The files of an imported store, which is a plain sgkit dataset."""
 
-import threading
 from dataclasses import replace
 
 import numpy as np
 from numcodecs import PackBits, blosc
 
 from dgxe.io.genotypes.as_dataset import Union, chunk_rows
-from dgxe.io.genotypes.calls import call_genotype
+from dgxe.io.genotypes.call_chunks import call_chunks, compressed
 from dgxe.io.genotypes.genotypes import Genotypes
 from dgxe.io.zarr_format import Array
 from dgxe.stats.blocks import Block, Haploid
-from dgxe.stats.linear_algebra import tiles
-
-_BLOSC_BLOCK = 2**18
-# LZ4 is twice as fast as Zstandard, both ways. It keeps the store under twice the size of a .bed as long as
-# no more than this share of the mask's bytes is set, which is 4% of the calls.
-_FEW_MISSING = 0.15
-_kept = threading.local()
 
 
 class StoreWriter:
@@ -66,26 +58,14 @@ class StoreWriter:
 
     def _call_files(self, chunk: int, rows: np.ndarray) -> dict[str, bytes]:
         block = _padded(self._union.read(rows), self.call_rows)
-        genotypes = call_genotype(block, _scratch((len(block), block.n_samples, 2)))
-        mask = _packed_signs(genotypes.reshape(-1))
-        codec = b"lz4" if np.count_nonzero(mask) < _FEW_MISSING * len(mask) else b"zstd"
-        files = {
-            f"call_genotype/{chunk}.0.0": _compressed(genotypes, codec, blosc.BITSHUFFLE),
-            f"call_genotype_mask/{chunk}.0.0": _compressed(mask, codec, blosc.NOSHUFFLE),
-        }
+        calls, mask = call_chunks(block)
+        files = {f"call_genotype/{chunk}.0.0": calls, f"call_genotype_mask/{chunk}.0.0": mask}
         if not block.packed:
-            files[f"call_dosage/{chunk}.0"] = _compressed(block.values, b"zstd", blosc.NOSHUFFLE)
-            files[f"call_dosage_mask/{chunk}.0"] = _compressed(
-                np.isnan(block.values), codec, blosc.BITSHUFFLE
+            files[f"call_dosage/{chunk}.0"] = compressed(block.values, b"zstd")
+            files[f"call_dosage_mask/{chunk}.0"] = compressed(
+                np.isnan(block.values), b"zstd", blosc.BITSHUFFLE
             )
         return files
-
-
-def _scratch(shape: tuple[int, ...]) -> np.ndarray:
-    """The thread's own int8 array. Fresh memory for each chunk costs the system a tenth of an import."""
-    if getattr(_kept, "array", np.empty(0)).shape != shape:
-        _kept.array = np.empty(shape, np.int8)
-    return _kept.array
 
 
 def _padded(block: Block, n_rows: int) -> Block:
@@ -94,17 +74,3 @@ def _padded(block: Block, n_rows: int) -> Block:
         return block
     haploid = tuple(Haploid(np.pad(group.variants, (0, extra)), group.samples) for group in block.haploid)
     return Block(np.pad(block.values, ((0, extra), (0, 0))), block.n_samples, haploid)
-
-
-def _packed_signs(alleles: np.ndarray) -> np.ndarray:
-    """`PackBits().encode(alleles < 0)`, without that large array: the number of spare bits, then the bits."""
-    encoded = np.empty(1 + (len(alleles) + 7) // 8, np.uint8)
-    encoded[0], bits = -len(alleles) % 8, encoded[1:]
-    for tile in tiles(len(bits), 2**14):
-        bits[tile] = np.packbits(alleles[8 * tile.start : 8 * tile.stop] < 0)
-    return encoded
-
-
-def _compressed(values: np.ndarray, codec: bytes, shuffle: int) -> bytes:
-    """A Blosc frame states its own settings, so they need not be those of the array's metadata."""
-    return blosc.compress(values, codec, 1, shuffle, _BLOSC_BLOCK)

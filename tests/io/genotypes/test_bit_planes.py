@@ -46,7 +46,7 @@ def test_any_rows_of_any_frame(seed, n_variants, n_samples, codec, block_size, p
     first = rng.integers(n_variants)
     rows = np.unique(rng.integers(first, n_variants, rng.integers(1, 20)))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(bit_planes, "_PIECE_BYTES", piece_bytes)
+        patch.setattr(bit_planes, "PIECE_BYTES", piece_bytes)
         codes, single = read_calls(compressed(alleles, codec, block_size), alleles.shape, rows)
 
     first, second = alleles[rows, :, 0], alleles[rows, :, 1]
@@ -60,7 +60,7 @@ def test_any_rows_of_any_frame(seed, n_variants, n_samples, codec, block_size, p
 
 
 def test_blocks_may_lie_in_any_order(monkeypatch):
-    monkeypatch.setattr(bit_planes, "_PIECE_BYTES", 3000)
+    monkeypatch.setattr(bit_planes, "PIECE_BYTES", 3000)
     alleles = draw_alleles(np.random.default_rng(0), 16, 300)
     frame = compressed(alleles, block_size=1000)
     edges = [*np.frombuffer(frame, "<u4", 10, 16), len(frame)]
