@@ -16,11 +16,14 @@ _BLOSC_BLOCK = 2**18
 # LZ4 is twice as fast as Zstandard, both ways. It keeps the store under twice the size of a .bed as long as
 # no more than this share of the bytes has a missing call, which is 4% of the calls.
 _FEW_MISSING = 0.15
+# At this level LZ4 codes the empty planes of complete, common variants in a way that it restores almost
+# twice as fast as at level 1, for a quarter more time in compressing.
+_LEVELS = {b"lz4": 8, b"zstd": 1}
 
 
 def compressed(values: np.ndarray, codec: bytes, shuffle: int = blosc.NOSHUFFLE) -> bytes:
     """A Blosc frame states its own settings, so they need not be those of the array's metadata."""
-    return blosc.compress(values, codec, 1, shuffle, _BLOSC_BLOCK)
+    return blosc.compress(values, codec, _LEVELS[codec], shuffle, _BLOSC_BLOCK)
 
 
 def call_chunks(block: Block) -> tuple[bytes, bytes]:
